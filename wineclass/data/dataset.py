@@ -1,6 +1,7 @@
 """A table of measured samples, with everything that must stay aligned with its rows."""
 
 from collections.abc import Callable, Iterable, Mapping
+from copy import replace
 from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import cached_property
 from typing import Any, cast
@@ -14,6 +15,7 @@ from wineclass.core.measurements import Measurements
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data import alignment
 from wineclass.data.reading import Reading
+from wineclass.data.review import Review, format_ids, match_ids
 from wineclass.data.steps import Derive, LogScale, Select, Step, trace_columns
 
 UNLABELLED = "unlabelled"
@@ -50,6 +52,12 @@ class Dataset:
         The covariance of each sample's errors, if they are correlated.
     extra_columns : DataFrame of shape (n_samples, n_columns), default=None
         Columns that are copied to the results, such as coordinates.
+    is_control : Series of shape (n_samples,), default=None
+        True for a training row that was measured with the new batch. `with_controls` sets it.
+    has_unreadable_cells : Series of shape (n_samples,), default=None
+        True for a sample with a cell that could not be read. It is never accepted or clear.
+    review : Review, default=Review()
+        The decisions that `exclude`, `relabel` and `keep_suspects` have recorded.
     steps : tuple, default=()
         The steps that `select`, `log_scale` and `derive` have recorded.
     step_notes : tuple of str, default=()
@@ -83,6 +91,9 @@ class Dataset:
     group_ids: pd.Series | None = None
     error_covariances: FloatArray | None = None
     extra_columns: pd.DataFrame | None = None
+    is_control: pd.Series | None = None
+    has_unreadable_cells: pd.Series | None = None
+    review: Review = field(default_factory=Review)
     steps: tuple[Step, ...] = ()
     step_notes: tuple[str, ...] = ()
     source: Dataset | None = None
@@ -97,6 +108,10 @@ class Dataset:
             "weights": alignment.align_weights,
             "group_ids": lambda ids, X: alignment.align_series(ids, X, "group_ids"),
             "extra_columns": lambda extra, X: alignment.align_rows(extra, X.index, "extra_columns"),
+            "is_control": lambda mask, X: alignment.align_series(mask, X, "is_control") != 0,
+            "has_unreadable_cells": lambda mask, X: (
+                alignment.align_series(mask, X, "has_unreadable_cells") != 0
+            ),
         }
         parts |= {
             name: align(parts[name], X)
@@ -171,8 +186,9 @@ class Dataset:
 
     @property
     def notes(self) -> list[str]:
-        """What the reader and the steps treated as missing, replaced or omitted."""
-        return [*(self.reading.notes if self.reading else []), *self.step_notes]
+        """What the reader, the steps and the user treated as missing, replaced or omitted."""
+        reading_notes = self.reading.notes if self.reading else []
+        return [*reading_notes, *self.step_notes, *self.review.describe_decisions()]
 
     @property
     def raw(self) -> Dataset:
@@ -254,6 +270,80 @@ class Dataset:
         1
         """
         return self if self.y is None else self.take(self.y.isna().to_numpy())._copy(y=None)
+
+    def exclude(self, ids: Iterable[Any]) -> Dataset:
+        """Return the table without the rows that have these ids, and record that in `review`.
+
+        Parameters
+        ----------
+        ids : iterable
+            Entries of the index of `X`, or their text.
+
+        Returns
+        -------
+        Dataset
+
+        Examples
+        --------
+        >>> import wineclass as wc
+        >>> wc.Dataset([[1.0], [2.0]], ["a", "b"]).exclude([1]).notes
+        ['Excluded by the user: “1”.']
+        """
+        names = format_ids(ids)
+        review = replace(self.review, excluded=(*self.review.excluded, *names))
+        return self.take(~match_ids(self.X.index, names, self.name))._copy(review=review)
+
+    def relabel(self, labels: Mapping[Any, Any]) -> Dataset:
+        """Return the table with other labels for some rows, and record that in `review`.
+
+        Parameters
+        ----------
+        labels : mapping
+            The new label of each id. It must be one of `classes`, or the text of one.
+
+        Returns
+        -------
+        Dataset
+
+        Examples
+        --------
+        >>> import wineclass as wc
+        >>> wc.Dataset([[1.0], [2.0]], ["a", "b"]).relabel({1: "a"}).classes
+        ['a']
+        """
+        classes = {str(label): label for label in self.classes}
+        y, changes = self.y, self.review.relabelled
+        for row_id, label in labels.items():
+            if y is None or str(label) not in classes:
+                raise InputError(f"“{label}” is not a class of {self.name}.")
+            rows = match_ids(self.X.index, [row_id], self.name)
+            changes += ((str(row_id), str(y[rows].iloc[0]), str(label)),)
+            y = y.mask(rows, classes[str(label)])
+        return self._copy(y=y, review=replace(self.review, relabelled=changes))
+
+    def keep_suspects(self, ids: Iterable[Any] | None = None) -> Dataset:
+        """Return the table with suspect rows marked as genuine, so that the claim test uses them.
+
+        Parameters
+        ----------
+        ids : iterable, default=None
+            The rows to keep. None keeps every suspect.
+
+        Returns
+        -------
+        Dataset
+
+        Examples
+        --------
+        >>> import wineclass as wc
+        >>> wc.Dataset([[1.0], [2.0]], ["a", "b"]).keep_suspects([0]).notes
+        ['Kept by the user: “0”.']
+        """
+        if ids is None:
+            return self._copy(review=replace(self.review, keeps_all=True))
+        names = format_ids(ids)
+        match_ids(self.X.index, names, self.name)
+        return self._copy(review=replace(self.review, kept=(*self.review.kept, *names)))
 
     def select(self, features: Iterable[str]) -> Dataset:
         """Return only these features, in this order.

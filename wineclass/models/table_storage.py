@@ -10,11 +10,12 @@ import pandas as pd
 
 from wineclass.data.dataset import Dataset
 from wineclass.data.reading import Reading
+from wineclass.data.review import Review
 from wineclass.data.steps import Derive, LogScale, Select
 
 STEP_TYPES: dict[str, Any] = {"select": Select, "log_scale": LogScale, "derive": Derive}
 ARRAY_NAMES = ("values", "errors", "limits", "error_covariances")
-ROW_FIELDS = ("y", "weights", "group_ids")
+ROW_FIELDS = ("y", "weights", "group_ids", "is_control")
 
 
 def encode_table(data: Dataset) -> tuple[dict[str, Any], dict[str, bytes]]:
@@ -31,6 +32,7 @@ def encode_table(data: Dataset) -> tuple[dict[str, Any], dict[str, bytes]]:
         "column_names": {name: part.name for name, part in rows.items()},
         "steps": [{"type": step_names[type(step)]} | vars(step) for step in data.steps],
         "step_notes": data.step_notes,
+        "review": asdict(data.review),
         "reading": None,
         "source": None,
     }
@@ -63,6 +65,7 @@ def decode_table(description: dict[str, Any], members: dict[str, bytes]) -> Data
         reading=reading,
         steps=tuple(_decode_step(**step) for step in description["steps"]),
         step_notes=tuple(description["step_notes"]),
+        review=msgspec.convert(description.get("review", {}), Review),
         source=source,
     )
 
