@@ -11,8 +11,8 @@ from scipy.stats import norm
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import log_loss
 
+from wineclass.core.covariance import Covariance
 from wineclass.uncertainty import UncertaintyClassifier
-from wineclass.uncertainty.covariance import Covariance
 from wineclass.uncertainty.draws import DRAW_COUNT, PosteriorSampler
 from wineclass.uncertainty.kernel import GaussianKernel
 from wineclass.uncertainty.pooling import PENALTY, fit_pool

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wineclass.core.covariance import Covariance
 from wineclass.core.validation import FloatArray
 from wineclass.uncertainty.censoring import censor_samples
-from wineclass.uncertainty.covariance import Covariance
 from wineclass.uncertainty.kernel import GaussianKernel
 from wineclass.uncertainty.precision import iter_precisions
 from wineclass.uncertainty.rows import ClassRows

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
+from wineclass.core.covariance import Covariance
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.uncertainty.formulas import exponentiate_approximately
 from wineclass.uncertainty.kernel import GaussianKernel
@@ -41,7 +42,7 @@ class PosteriorSampler:
         first, second, self._error_normals = (
             _draw_latin_normals(rng, len(feature_ranks))[:, feature_ranks] for _ in range(3)
         )
-        self._kernel_noise = [k.covariance.transform_normals(first, second) for k in kernels]
+        self._kernel_noise = [_transform_normals(k.covariance, first, second) for k in kernels]
         races = rng.exponential(size=(DRAW_COUNT, MAX_CENTERS))
         self._center_factors = races**-INVERSE_TEMPERATURE
 
@@ -107,6 +108,13 @@ class PosteriorSampler:
             roots = axes * np.sqrt(np.maximum(1 + eigenvalues, 0))[:, None] @ axes.mT
             normals = (self._error_normals @ roots)[rows, strata]
         return normals * compute_deviations(block.measured_variances)[rows]
+
+
+def _transform_normals(covariance: Covariance, first: FloatArray, second: FloatArray) -> FloatArray:
+    """Return draws with this covariance, from two independent sets of standard normals."""
+    # The symmetric square root does not depend on the arbitrary signs of the factors.
+    axes = covariance.factors / (np.linalg.norm(covariance.factors, axis=0) + 1e-300)
+    return first * np.sqrt(covariance.diagonal) + second @ axes @ covariance.factors.T
 
 
 def _draw_latin_normals(rng: np.random.Generator, n_features: int) -> FloatArray:

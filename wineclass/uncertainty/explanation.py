@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr, ndtr, softmax
 
+from wineclass.core.covariance import MAX_RANK
 from wineclass.core.validation import FloatArray, IndexArray
-from wineclass.uncertainty.covariance import MAX_RANK
 from wineclass.uncertainty.formulas import compute_log_sum, resample_systematically
 from wineclass.uncertainty.kernel import KernelTerms
 from wineclass.uncertainty.model import Evaluation, FittedModel

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
+from wineclass.core.covariance import MAX_RANK, Covariance
 from wineclass.core.validation import FloatArray, IndexArray
-from wineclass.uncertainty.covariance import MAX_RANK, Covariance, Scatter
 from wineclass.uncertainty.precision import get_block_size, iter_precisions
 from wineclass.uncertainty.rows import TrainingRows
 from wineclass.uncertainty.samples import MAX_TEMPORARY_SIZE, MISSING_VARIANCE, Samples, iter_chunks
@@ -55,7 +55,9 @@ def impute_by_em(
     for step in np.linspace(0, len(EM_RANKS) - 1, iteration_count).astype(int):
         classes = rows.split_classes()
         values, variances = rows.values.copy(), rows.imputation_variances.copy()
-        for k, covariance in enumerate(Scatter(classes, scaler).shrink()):
+        for k, covariance in enumerate(
+            rows.compute_scatter().shrink(1.0, False, scaler.resolution_variances)
+        ):
             indices = np.flatnonzero(is_inexact & (rows.classes == k))
             covariance = covariance.truncate(EM_RANKS[step])
             _condition_rows(observed, indices, classes[k].mean, covariance, values, variances)
@@ -70,10 +72,10 @@ def impute_without_labels(
     rows: TrainingRows, observed: Samples, scaler: WithinClassScaler
 ) -> FloatArray:
     """Return the conditional means under one Gaussian for all classes."""
-    [merged] = rows._replace(classes=np.zeros_like(rows.classes)).split_classes()
-    [covariance] = Scatter([merged], scaler).shrink()
+    scatter = rows._replace(classes=np.zeros_like(rows.classes)).compute_scatter()
+    [covariance] = scatter.shrink(min_variances=scaler.resolution_variances)
     values, indices = rows.values.copy(), np.flatnonzero(observed.measured_variances.any(axis=1))
-    _condition_rows(observed, indices, merged.mean, covariance, values, np.empty_like(values))
+    _condition_rows(observed, indices, scatter.means[0], covariance, values, np.empty_like(values))
     if observed.limits is not None:
         is_violated = observed.limits * (values - observed.values) < 0
         values[is_violated] = observed.values[is_violated]

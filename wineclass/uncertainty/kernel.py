@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from wineclass.core.covariance import MAX_RANK, Covariance
 from wineclass.core.validation import FloatArray, IndexArray
-from wineclass.uncertainty.covariance import MAX_RANK, Covariance
 from wineclass.uncertainty.formulas import (
     compute_log_sum,
     compute_log_tail,

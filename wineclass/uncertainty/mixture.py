@@ -1,12 +1,11 @@
 """The kernel mixture: one kernel per class, for any shape and width."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from wineclass.core.validation import FloatArray
-from wineclass.uncertainty.covariance import Scatter
 from wineclass.uncertainty.imputation import impute_hot_deck
 from wineclass.uncertainty.kernel import GaussianKernel
 from wineclass.uncertainty.plain import PlainKernel
@@ -42,7 +41,8 @@ class MixtureBuilder:
         self.hot_deck_classes = self.classes if imputed is rows else imputed.split_classes()
         weights = np.array([rows.total_weight for rows in self.classes])
         self.class_fractions = weights / weights.sum()
-        self.shrink = lru_cache(1)(Scatter(self.classes, scaler).shrink)  # serves every width
+        shrink = partial(rows.compute_scatter().shrink, min_variances=scaler.resolution_variances)
+        self.shrink = lru_cache(1)(shrink)  # serves every width
 
     def build(self, setting: KernelSetting) -> Mixture:
         if setting.smoothing == 0:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
+from wineclass.core.covariance import MAX_RANK, Covariance
 from wineclass.core.validation import FloatArray, IndexArray
-from wineclass.uncertainty.covariance import MAX_RANK, Covariance
 from wineclass.uncertainty.samples import MISSING_VARIANCE, iter_chunks
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wineclass.core.covariance import ClassScatter
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.uncertainty.samples import RowSelection, take_rows
 
@@ -25,6 +26,11 @@ class TrainingRows(NamedTuple):
     def take(self, rows: RowSelection) -> TrainingRows:
         return TrainingRows._make(
             take_rows(array, rows) if array.ndim == 2 else array[rows] for array in self
+        )
+
+    def compute_scatter(self) -> ClassScatter:
+        return ClassScatter(
+            self.values, self.classes, self.weights, self.groups, self.imputation_variances
         )
 
     def split_classes(self) -> list[ClassRows]:

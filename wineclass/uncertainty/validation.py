@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wineclass.core.covariance import MAX_RANK
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.uncertainty.conditions import ConditionModel
-from wineclass.uncertainty.covariance import MAX_RANK
 from wineclass.uncertainty.folds import Fold, select_stratified
 from wineclass.uncertainty.formulas import compute_log_posterior
 from wineclass.uncertainty.mixture import KernelSetting
