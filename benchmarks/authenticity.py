@@ -15,9 +15,9 @@ import pandas as pd
 from ddsimca import ddsimca
 
 import wineclass as wc
+from wineclass.data.folds import assign_folds, iter_folds
 from wineclass.inference.blends import blend_samples
 from wineclass.inference.claims import ClaimVerifier
-from wineclass.models.folds import iter_folds
 from wineclass.preprocessing.registry import preprocess
 
 FOLD_COUNT = 3
@@ -44,7 +44,8 @@ def run_folds(data, steps, repeats):
     smallest = data.y.value_counts().min() * (FOLD_COUNT - 1) // FOLD_COUNT
     component_count = min(len(data.features) - 1, smallest - 3, 15)
     for _ in range(repeats):
-        for train, test in iter_folds(data, FOLD_COUNT, rng):
+        for rows in iter_folds(assign_folds(data, FOLD_COUNT, rng)):
+            train, test = map(data.take, rows)
             start = time.process_time()
             verifier = ClaimVerifier(train, steps)
             seconds.append(time.process_time() - start)

@@ -17,8 +17,8 @@ from sklearn.metrics import precision_recall_curve
 
 import wineclass as wc
 from wineclass.core.exceptions import InputError
+from wineclass.data.folds import assign_folds, encode_class_indices, iter_folds
 from wineclass.inference.selection import find_selection
-from wineclass.models.folds import encode_class_indices, iter_folds
 
 PURITY = 0.9
 FOREST_DRAW_COUNT = 16
@@ -115,7 +115,9 @@ def main():
     arguments = parser.parse_args()
     for path in arguments.tables:
         peers, scores, rng = [], [], np.random.default_rng(0)
-        for train, test in iter_folds(wc.read_table(path, label=arguments.label), 2, rng):
+        data = wc.read_table(path, label=arguments.label)
+        for indices in iter_folds(assign_folds(data, 2, rng)):
+            train, test = map(data.take, indices)
             model = wc.fit_model(wc.Method(arguments.method), train)
             predictors = {"wineclass": model.predict_proba} | fit_peers(train, rng)
             for condition, rows in ("measured", test), ("noisy", add_noise(test, rng)):

@@ -22,14 +22,15 @@ def test_compute_pls_rotations_matches_scikit_learn():
     np.testing.assert_allclose(abs(X @ compute_pls_rotations(X, Y, 4)), abs(expected), atol=1e-6)
 
 
-def test_fit_groups_prevent_overconfidence_on_replicated_noise():
+def test_fit_is_at_chance_on_replicated_noise_with_or_without_groups():
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(40), 3)
     X, y = rng.normal(size=(40, 200))[groups], groups % 2
     X_test, y_test = rng.normal(size=(400, 200)), np.arange(400) % 2
     grouped = PLSDAClassifier().fit(X, y, groups).predict_proba(X_test)
     ungrouped = PLSDAClassifier().fit(X, y).predict_proba(X_test)
-    assert log_loss(y_test, grouped) < 0.8 < log_loss(y_test, ungrouped)
+    assert log_loss(y_test, grouped) == pytest.approx(np.log(2), abs=0.01)
+    assert log_loss(y_test, ungrouped) == pytest.approx(np.log(2), abs=0.01)
 
 
 def test_predict_proba_approaches_bayes_posterior():

@@ -103,6 +103,18 @@ def encode_classes(y: ArrayLike | None, n_rows: int) -> tuple[NDArray[Any], Inde
     return classes, codes
 
 
+def check_groups(groups: Any, n_rows: int) -> IndexArray:
+    """Return each row's group, numbered from 0. A row without one has a group of its own."""
+    if groups is None:
+        return np.arange(n_rows)
+    if np.shape(groups) != (n_rows,):
+        raise InputError(
+            f"groups has shape {np.shape(groups)}: give one group for each of {n_rows} rows."
+        )
+    codes = pd.factorize(pd.Series(groups))[0]
+    return pd.factorize(np.where(codes < 0, n_rows + np.arange(n_rows), codes))[0]
+
+
 def _convert_to_floats(X: Any) -> FloatArray:
     # scikit-learn's conversion takes longer than classifying the wines, so float arrays skip it.
     values = X.to_numpy() if isinstance(X, pd.DataFrame) else X

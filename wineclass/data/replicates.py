@@ -38,7 +38,7 @@ def group_replicates(data: Dataset) -> Dataset:
     is returned unchanged.
     """
     # The search takes a second on 100,000 rows, and a table is split again for every seed.
-    if (merged := data._get_cached(_find_replicates)) is None:
+    if (merged := data._get_cached(_find_table_replicates)) is None:
         return data
     note = (
         "Near-duplicate rows are treated as replicates, and stay together in every fold and split:"
@@ -48,17 +48,27 @@ def group_replicates(data: Dataset) -> Dataset:
     return replace(data, group_ids=group_ids, step_notes=(*data.step_notes, note))
 
 
-def _find_replicates(data: Dataset) -> IndexArray | None:
+def _find_table_replicates(data: Dataset) -> IndexArray | None:
     """Return each row's group, or None if no groups were merged."""
-    groups = np.arange(len(data)) if data.groups is None else pd.factorize(data.groups)[0]
-    if data.group_ids is not None or len(np.unique(groups)) <= len(data) / 2:
+    if data.group_ids is not None:
         return None
-    values = data.values.to_numpy()
-    values = values[:, np.fmax.reduce(values) > np.fmin.reduce(values)]
-    values = np.nan_to_num((values - np.nanmean(values, axis=0)) / np.nanstd(values, axis=0))
-    classes = np.zeros(len(data), np.intp) if data.y is None else pd.factorize(data.y)[0] + 1
-    merged = group_near_duplicates(values, classes, groups)
-    return merged if len(np.unique(merged)) <= groups.max() else None
+    groups = np.arange(len(data)) if data.groups is None else pd.factorize(data.groups)[0]
+    class_indices = np.zeros(len(data), np.intp) if data.y is None else pd.factorize(data.y)[0] + 1
+    merged = find_replicates(data.values.to_numpy(), class_indices, groups)
+    return merged if len(np.unique(merged)) < len(np.unique(groups)) else None
+
+
+def find_replicates(X: FloatArray, class_indices: IndexArray, groups: IndexArray) -> IndexArray:
+    """Return `groups` with the near-duplicate rows of each class merged.
+
+    `X` has any units, and NaN is missing. Groups of two or more rows on average are taken to state
+    all replicates, and are returned unchanged.
+    """
+    if len(np.unique(groups)) <= len(X) / 2:
+        return groups
+    X = X[:, np.fmax.reduce(X) > np.fmin.reduce(X)]
+    standardized = np.nan_to_num((X - np.nanmean(X, axis=0)) / np.nanstd(X, axis=0))
+    return group_near_duplicates(standardized, class_indices, groups)
 
 
 def group_near_duplicates(

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from wineclass.core.exceptions import InputError
+from wineclass.core.validation import check_count
 from wineclass.data.dataset import Dataset
 from wineclass.data.errors import replace_errors, with_errors
-from wineclass.evaluation.class_scores import estimate_rate, iter_test_masks
+from wineclass.data.folds import assign_folds, get_specimen_weights, iter_folds
+from wineclass.evaluation.class_scores import estimate_rate
 from wineclass.inference.blends import blend_samples
 from wineclass.inference.claims import MIN_SPECIMENS, ClaimVerifier, check_alpha, get_preprocessing
-from wineclass.models.folds import get_specimen_weights
 from wineclass.models.model import Model
 
 DETECTION_LEVEL = 0.95
@@ -94,8 +95,10 @@ def cross_validate_claims(
     # NaN marks the tests that cannot be run, for lack of training specimens or of adulterants.
     claims = {label: np.full(len(data), np.nan) for label in data.classes}
     blends = np.full((len(levels), len(data)), np.nan)
-    for is_test in iter_test_masks(data, folds, random_state, progress):
-        verifier, test = ClaimVerifier(data.take(~is_test), steps), np.flatnonzero(is_test)
+    check_count("folds", folds, minimum=2)
+    fold_indices = assign_folds(data, folds, np.random.default_rng(random_state))
+    for train, test in iter_folds(fold_indices, progress):
+        verifier = ClaimVerifier(data.take(train), steps)
         members, partners = [], []
         for label in verifier.specimen_counts.loc[lambda count: count >= MIN_SPECIMENS].index:
             claims[label][test] = verifier.verify(noisy.take(test), label, alpha)["accepted"]

@@ -1,6 +1,6 @@
 """Held-out probabilities, and each class's sensitivity, specificity, precision and ROC curve."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ from sklearn.metrics import auc, roc_curve
 from wineclass.core.exceptions import InputError, Option
 from wineclass.core.validation import FloatArray, check_count
 from wineclass.data.dataset import Dataset
+from wineclass.data.folds import assign_folds, get_specimen_weights, iter_folds
+from wineclass.data.replicates import group_replicates
 from wineclass.evaluation.scores import compute_accuracy_interval
 from wineclass.models.fitting import fit_model
-from wineclass.models.folds import assign_folds, get_specimen_weights
 from wineclass.models.methods import Method
 from wineclass.models.model import Model
 
@@ -37,10 +38,13 @@ def predict_held_out(
     (178, 3)
     """
     method, data = get_method_and_data(method, data)
+    check_count("folds", folds, minimum=2)
+    data = group_replicates(data)  # the searches inside each fit get the same groups
+    fold_indices = assign_folds(data, folds, np.random.default_rng(random_state))
     probabilities = np.empty((len(data), len(data.classes)))
-    for is_test in iter_test_masks(data, folds, random_state, progress):
-        model = fit_model(method, data.take(~is_test), random_state)
-        probabilities[is_test] = predict_classes(model, data.take(is_test), data.classes)
+    for train, test in iter_folds(fold_indices, progress):
+        model = fit_model(method, data.take(train), random_state)
+        probabilities[test] = predict_classes(model, data.take(test), data.classes)
     return pd.DataFrame(probabilities, data.X.index, data.classes)
 
 
@@ -105,17 +109,6 @@ def get_method_and_data(method: Any, data: Dataset | None) -> tuple[Any, Dataset
     if data is None:
         raise InputError("A method needs a table.", hint="Set {option}.", option=Option("data"))
     return method, data
-
-
-def iter_test_masks(
-    data: Dataset, folds: int, random_state: int | None, progress: Callable[[float], object]
-) -> Iterator[np.ndarray]:
-    """Yield the mask of each fold's rows, after calling `progress`."""
-    check_count("folds", folds, minimum=2)
-    indices = assign_folds(data, folds, np.random.default_rng(random_state))
-    for fold in range(fold_count := indices.max() + 1):
-        progress(fold / fold_count)
-        yield indices == fold
 
 
 def predict_classes(model: Model, samples: Dataset, classes: list[Any]) -> FloatArray:

@@ -11,9 +11,10 @@ from sklearn.decomposition import PCA
 
 from wineclass.core.validation import IndexArray, check_count
 from wineclass.data.dataset import Dataset
-from wineclass.evaluation.class_scores import get_method_and_data, iter_test_masks, predict_classes
+from wineclass.data.folds import assign_folds, encode_class_indices, get_group_indices, iter_folds
+from wineclass.data.replicates import group_replicates
+from wineclass.evaluation.class_scores import get_method_and_data, predict_classes
 from wineclass.models.fitting import fit_model
-from wineclass.models.folds import encode_class_indices, get_group_indices
 from wineclass.models.methods import Method
 from wineclass.models.model import Model
 from wineclass.preprocessing.channels import get_channel_positions
@@ -67,7 +68,9 @@ def rank_features(
     ('Flavonoids', ['importance', 'low', 'high'])
     """
     check_count("band_count", band_count)
+    check_count("folds", folds, minimum=2)
     method, data = get_method_and_data(method, data)
+    data = group_replicates(data)
     steps: Sequence[str] = ()
     if isinstance(method, Method):
         if method.needs_search:
@@ -81,10 +84,11 @@ def rank_features(
     rng, groups = np.random.default_rng(random_state), get_group_indices(data)
     targets = np.eye(len(data.classes))[encode_class_indices(data)]
     increases = []
-    for fold, is_test in enumerate(iter_test_masks(data, folds, random_state, progress)):
-        prepared = preprocess(data, steps, data.take(~is_test))
-        model = fit_model(method, prepared.take(~is_test), random_state)
-        rows = rng.permutation(np.flatnonzero(is_test))
+    fold_indices = assign_folds(data, folds, np.random.default_rng(random_state))
+    for fold, (train_rows, test_rows) in enumerate(iter_folds(fold_indices, progress)):
+        prepared = preprocess(data, steps, data.take(train_rows))
+        model = fit_model(method, prepared.take(train_rows), random_state)
+        rows = rng.permutation(test_rows)
         rows = np.resize(rows, min(PERMUTED_ROWS, 5 * len(rows)))
         test, donors = prepared.take(rows), prepared.take(rng.integers(len(data), size=len(rows)))
         losses: list[np.ndarray] = []

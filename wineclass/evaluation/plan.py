@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator
 from wineclass.core.exceptions import InputError
 from wineclass.core.validation import check_count
 from wineclass.data.dataset import Dataset
+from wineclass.data.folds import assign_folds, encode_class_indices, get_group_indices, iter_folds
 from wineclass.data.replicates import group_replicates
-from wineclass.models.folds import assign_folds, encode_class_indices, get_group_indices
 from wineclass.models.methods import Method
 from wineclass.models.model import get_method_name
 
@@ -57,9 +57,7 @@ class Plan:
 
         rng = np.random.default_rng(self.seed)
         assignments = [assign_folds(self.data, self.folds, rng) for _ in range(self.repeats)]
-        self.test_rows = [
-            np.flatnonzero(indices == fold) for indices in assignments for fold in range(self.folds)
-        ]
+        self.test_rows = [test for indices in assignments for _, test in iter_folds(indices)]
         self.model_seeds = rng.integers(2**31, size=self.split_count).tolist()
         labels = (self.class_indices[rows] for rows in self.test_rows)
         self.test_counts = np.array([np.bincount(y, minlength=len(self.classes)) for y in labels])

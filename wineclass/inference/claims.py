@@ -14,6 +14,7 @@ from wineclass.core.measurements import Measurements
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.alignment import align_series
 from wineclass.data.dataset import Dataset
+from wineclass.data.folds import assign_folds, encode_class_indices, get_specimen_weights
 from wineclass.inference.blends import (
     CALIBRATION_FRACTION,
     Subspace,
@@ -24,7 +25,6 @@ from wineclass.inference.blends import (
     fill_training_gaps,
 )
 from wineclass.inference.labels import get_class_index, match_class
-from wineclass.models.folds import assign_folds, encode_class_indices, get_specimen_weights
 from wineclass.models.methods import Method
 from wineclass.models.model import Model
 from wineclass.models.predictor import append_extra_columns

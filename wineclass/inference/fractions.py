@@ -8,9 +8,9 @@ import pandas as pd
 
 from wineclass.core.exceptions import InputError
 from wineclass.data.dataset import Dataset
+from wineclass.data.folds import get_group_indices
 from wineclass.inference.holdout import degrade_rows, fit_fold_models, get_covariances
 from wineclass.inference.label_shift import ClassMix
-from wineclass.models.folds import get_group_indices
 from wineclass.models.model import Model
 
 MAX_SUBSAMPLE_ROWS = 100_000

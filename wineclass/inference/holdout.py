@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from wineclass.core.exceptions import InputError
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.dataset import Dataset
+from wineclass.data.folds import assign_folds, encode_class_indices, get_group_indices
 from wineclass.models.fitting import fit_model
-from wineclass.models.folds import assign_folds, encode_class_indices, get_group_indices
 from wineclass.models.model import Model
 
 FOLD_COUNT = 5

@@ -9,10 +9,10 @@ from scipy.stats import betabinom
 
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
+from wineclass.data.folds import get_group_indices
 from wineclass.inference.fractions import draw_subsample, estimate_class_mix
 from wineclass.inference.holdout import fit_fold_models, get_errors
 from wineclass.inference.label_shift import ClassMix, compute_interval
-from wineclass.models.folds import get_group_indices
 from wineclass.models.model import Model
 
 MIN_OUTSIDE_FRACTION = 0.02

@@ -10,10 +10,15 @@ from scipy.special import log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 
-from wineclass.core.validation import FloatArray, check_count, check_rows, encode_classes
-from wineclass.models.folds import assign_group_folds
+from wineclass.core.validation import (
+    FloatArray,
+    check_count,
+    check_groups,
+    check_rows,
+    encode_classes,
+)
+from wineclass.data.folds import assign_array_folds, iter_folds
 from wineclass.preprocessing.channels import get_channel_positions
-from wineclass.uncertainty.inputs import check_groups
 
 MAX_COMPONENTS = 20
 FOLD_COUNT = 5
@@ -93,14 +98,14 @@ class PLSDAClassifier(ClassifierMixin, BaseEstimator):
 
         logits = np.zeros((count, *targets.shape))
         rng = check_random_state(self.random_state)
-        folds = assign_group_folds(codes, check_groups(groups, len(codes)), FOLD_COUNT, rng)
-        for fold in np.unique(folds) if folds.any() else []:
-            train = centered[folds != fold]
-            train -= (center := train.mean(axis=0))
-            directions, means = _fit_discriminants(train, targets[folds != fold], count)
-            scores = (centered[folds == fold] - center) @ directions
+        groups = check_groups(groups, len(codes))
+        folds = assign_array_folds(values, codes, groups, FOLD_COUNT, rng)
+        for train, test in iter_folds(folds) if folds.any() else []:
+            center = centered[train].mean(axis=0)
+            directions, means = _fit_discriminants(centered[train] - center, targets[train], count)
+            scores = (centered[test] - center) @ directions
             terms = scores.T[:, :, None] * means[:, None] - means[:, None] ** 2 / 2
-            logits[:, folds == fold] = terms.cumsum(axis=0)
+            logits[:, test] = terms.cumsum(axis=0)
         calibrations = [_calibrate(part, log_priors, targets) for part in logits]
         if self.n_components is None:
             losses = np.array([row_losses for _, row_losses in calibrations])

@@ -11,8 +11,8 @@ from sklearn.base import BaseEstimator
 
 from wineclass.core.exceptions import InputError
 from wineclass.data.dataset import Dataset
+from wineclass.data.folds import encode_class_indices
 from wineclass.models.families import FAMILIES
-from wineclass.models.folds import encode_class_indices
 from wineclass.models.methods import Method
 from wineclass.models.model import Model
 

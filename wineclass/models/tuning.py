@@ -9,9 +9,9 @@ import numpy as np
 from wineclass.core.exceptions import InputError
 from wineclass.core.validation import check_choice
 from wineclass.data.dataset import Dataset
+from wineclass.data.folds import assign_folds, encode_class_indices, iter_folds
 from wineclass.data.replicates import group_replicates
 from wineclass.models.families import FAMILIES, TUNABLE_FAMILIES
-from wineclass.models.folds import assign_folds, encode_class_indices, iter_folds
 from wineclass.models.methods import SEARCH_PREPROCESSING, Method
 from wineclass.models.model import fit_as_given
 from wineclass.models.trials import run_trial
@@ -49,7 +49,8 @@ def list_candidates(method: Method, class_count: int) -> list[Method]:
 def _select_candidate(
     candidates: list[Method], data: Dataset, classes: list[Any], rng: np.random.Generator
 ) -> Method:
-    folds = list(iter_folds(data, SEARCH_FOLDS, rng))
+    fold_indices = assign_folds(data, SEARCH_FOLDS, rng)
+    folds = [(data.take(train), data.take(test)) for train, test in iter_folds(fold_indices)]
     seed = int(rng.integers(2**31))
     costs = np.zeros((len(candidates), 2))
     problems = []
