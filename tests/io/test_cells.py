@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import wineclass as wc
 from wineclass.core.exceptions import InputError
 
 nan = np.nan
@@ -31,7 +32,7 @@ def read_column(read):
         (["1,5", "1,234", "1.234", "1.234,5", "1\xa0234,5"], [1.5, 1.234, 1234, 1234.5, 1234.5]),
         (["1,5", "2,5", "3.25", "1,5e-3", "n.d."], [1.5, 2.5, 3.25, 0.0015, nan]),
         (["1.234", "2.345"], [1.234, 2.345]),
-        (["1", "", "NA", "?", "n.d.", "#DIV/0!", "-", "inf"], [1, *[nan] * 7]),
+        (["1", "", "NA", "?", "n.d.", "#DIV/0!", "-", "-inf"], [1, *[nan] * 7]),
         (["12", "25", "-99", "-999.0", "-9999", "99"], [12, 25, nan, nan, nan, nan]),
         (["(3.87)", "3.87-", "(1,234.5)", "(12)", "2.5"], [-3.87, -3.87, -1234.5, -12, 2.5]),
         (["(3,87)", "3,87-", "2,5", "2×10⁻³"], [-3.87, -3.87, 2.5, 0.002]),
@@ -167,10 +168,16 @@ def test_read_table_nondetect_at_stated_limit(read, text, limit):
     assert data.errors is None or np.isnan(data.errors.iloc[-1, 0])
 
 
-def test_read_table_ignores_undetected_column(read):
-    data = read("Fe,Cd,class\n" + "1.5,<LOD,a\n2.5,<LOQ,b\n" * 3)
-    assert (data.features, data.y.name) == (["Fe"], "class")
-    assert "never detected: “Cd”" in data.reading.notes[0]
+@pytest.mark.parametrize(
+    ("cells", "limit"),
+    [(["<LOD", "<LOQ"], 0), (["ND"] * 2, 0), (["n.d."] * 2, 0), (["ND", "<2"], 2)],
+)
+def test_read_table_keeps_undetected_column_as_upper_limits(read, cells, limit):
+    data = read("Fe,Cd,kind\n" + "1.5,{},a\n2.5,{},b\n".format(*cells) * 3)
+    assert (data.features, data.y.name) == (["Fe", "Cd"], "kind")
+    assert (data.X["Cd"].tolist(), data.limits["Cd"].tolist()) == ([limit] * 6, [-1] * 6)
+    samples = wc.read_samples(b"Fe,Cd\n1.5,ND\n1.5,2500\n", data)
+    assert (samples.X["Cd"].tolist(), samples.limits["Cd"].tolist()) == ([limit, 2500], [-1, 0])
 
 
 @pytest.mark.parametrize(

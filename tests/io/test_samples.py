@@ -255,3 +255,31 @@ def test_read_samples_names_one_absent_channel(read):
     training = read(make_spectra_csv(range(1200, 1000, -2)))
     with pytest.raises(InputError, match="no column “1002”"):
         read_text(make_spectra_csv(range(1200, 1002, -2)), training)
+
+
+@pytest.mark.parametrize(
+    ("cell", "value", "limit", "is_unreadable"),
+    [
+        *((cell, 7.5, 1, True) for cell in ("OVER", "inf", "Saturated", ">ULOQ", "OVRFLW")),
+        *((cell, 2500, 1, False) for cell in (">2500", "OVER (2500)", ">ULOQ (2500)", ">2500 mg")),
+        *((cell, 2500, 0, False) for cell in ("2 500 mg", "2500mg", "2\xa0500 mg")),
+        *((cell, np.nan, 0, True) for cell in ("2 500 g", "2,500 mg", "spilled", "-inf", "12-14")),
+        *((cell, np.nan, 0, False) for cell in ("", "NA", "-", "-999")),
+    ],
+)
+@pytest.mark.parametrize("other_cell", ["1.5", "<1.5"])
+def test_read_samples_over_range_and_unreadable_cells(
+    read, other_cell, cell, value, limit, is_unreadable
+):
+    training = read("Pb (mg),class\n1.5,a\n7.5,b\n")
+    data = read_text(f"id\tPb\nA\t{cell}\nB\t{other_cell}\n", training)
+    np.testing.assert_array_equal(data.X.iloc[:, 0], [value, 1.5])
+    assert (0 if data.limits is None else data.limits.iloc[0, 0]) == limit
+    flags = data.has_unreadable_cells
+    assert ([False] * 2 if flags is None else flags.tolist()) == [is_unreadable, False]
+
+
+def test_read_samples_over_range_as_in_training_table_is_readable(read):
+    training = read("Pb,class\n1.5,a\n7.5,b\nOVER,b\n")
+    assert (training.X["Pb"].iloc[2], training.limits["Pb"].iloc[2]) == (7.5, 1)
+    assert read_text("id,Pb\nA,OVER\n", training).has_unreadable_cells is None

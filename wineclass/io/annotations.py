@@ -1,6 +1,6 @@
 """Reading each feature's errors and limits, from its own cells and from its companion columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -157,7 +157,11 @@ class AnnotationReader:
         }
 
     def read_block(
-        self, columns: Mapping[str, Column], features: Sequence[Column], matrix: FloatArray
+        self,
+        columns: Mapping[str, Column],
+        features: Sequence[Column],
+        matrix: FloatArray,
+        incomplete: Collection[int],
     ) -> tuple[dict[int, FloatArray], dict[int, NDArray[np.int8]]]:
         """Return the errors and limits by feature index, and fill the non-detects in `matrix`."""
         self._read_row_unit(columns)
@@ -171,7 +175,7 @@ class AnnotationReader:
             row_factors = np.where(stated > 0, stated, row_factors)
         errors, limits = {}, {}
         for index, (feature, values) in enumerate(zip(features, matrix, strict=True)):
-            if feature.is_float and feature.name not in self.companions:
+            if feature.is_float and feature.name not in self.companions and index not in incomplete:
                 continue
             sides, flags, stated_limits = [], feature.annotations.limits, {}
             for name, companion in self.companions.get(feature.name, {}).items():

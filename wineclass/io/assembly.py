@@ -14,7 +14,9 @@ from wineclass.data.dataset import Dataset
 from wineclass.data.reading import Reading
 from wineclass.io import extras, identifiers
 from wineclass.io.annotations import AnnotationReader, build_covariances
-from wineclass.io.columns import Column, stack_values
+from wineclass.io.columns import Column, stack_values, strip_unit
+from wineclass.io.names import split_unit
+from wineclass.io.nondetects import find_unreadable_cells
 from wineclass.io.roles import ColumnRoles, RoleSettings
 from wineclass.io.sources import File
 from wineclass.io.table import Table
@@ -66,13 +68,14 @@ class Assembler:
 
     def assemble(self, columns: Mapping[str, Column], y: pd.Series | None = None) -> Dataset:
         """Return the rows of one block, with their errors, limits, groups and kept columns."""
-        features, notes = [columns[name] for name in self.features], self.table.notes
+        features = [strip_unit(columns[name], self._get_unit(name)) for name in self.features]
+        notes = self.table.notes
         matrix = stack_values(features)
         error_cells = self.annotations.get_error_cells(columns)
         incomplete, self.sentinels = remove_sentinels(
             matrix, features, error_cells, notes, y, self.training
         )
-        errors, limits = self.annotations.read_block(columns, features, matrix)
+        errors, limits = self.annotations.read_block(columns, features, matrix, set(incomplete))
         for index in incomplete:
             note_missing_cells(features[index], np.isnan(matrix[index]), notes)
 
@@ -88,7 +91,10 @@ class Assembler:
             }
             covariances = build_covariances(error_frame.to_numpy(), correlations)
         extra = {n: extras.convert_column(columns[n], kind) for n, kind in self.kept_types.items()}
+        is_unreadable = np.zeros(len(X), bool)
         if self.training:
+            for index in incomplete:
+                is_unreadable |= find_unreadable_cells(features[index], self.training)
             extra[extras.MISSING_VALUES_COLUMN] = extras.list_missing_values(X)
         output_names, units = {name: name for name in extra} | self.features, self.table.units
         return Dataset(
@@ -102,6 +108,7 @@ class Assembler:
             group_ids=self._read_group_ids(columns, ids, row_numbers),
             error_covariances=covariances,
             extra_columns=pd.DataFrame(extra, ids, copy=False) if extra else None,
+            has_unreadable_cells=pd.Series(is_unreadable, ids) if is_unreadable.any() else None,
         )
 
     def attach_reading(
@@ -133,6 +140,10 @@ class Assembler:
             percent_error_columns=self.annotations.percent_error_columns,
         )
         return replace(data, reading=reading)
+
+    def _get_unit(self, name: str) -> str:
+        training_unit = self.training.units[name] if self.training else ""
+        return self.table.units.get(name) or split_unit(name)[1] or training_unit
 
     def _build_index(self, columns: Mapping[str, Column], rows: NDArray[np.int64]) -> pd.Index:
         if self.id_name:

@@ -1,8 +1,9 @@
 """One column of cells: its type, and its content as text or as numbers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache, partial
+from math import isclose
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +12,9 @@ from numpy.typing import NDArray
 
 from wineclass.io import background
 from wineclass.io.names import split_words
-from wineclass.io.numbers import FLOAT, MISSING_MARKERS, Numbers, parse_numbers
+from wineclass.io.numbers import FLOAT, MISSING_MARKERS, Numbers, match_cells, parse_numbers
 from wineclass.io.table import Block, Table, make_default_name, trim_cells
+from wineclass.io.units import compute_conversion_factor
 
 SAMPLE_ROW_COUNT = 2000
 MIN_THREADED_ROWS = 20_000
@@ -105,7 +107,10 @@ class Column:
         """Whether the column holds no numbers, and only markers such as <LOD."""
         if self.is_numeric:
             return False
-        return self.sample.numbers.is_text is None and self.sample.numbers.is_nondetect is not None
+        cells = self.sample.numbers
+        if cells.is_nondetect is None and cells.may_be_nondetect is None:
+            return False
+        return cells.is_text is None
 
     @property
     def has_na_among_numbers(self) -> bool:
@@ -160,6 +165,25 @@ def build_columns(table: Table, block: Block) -> dict[str, Column]:
     if floats := [column for column in columns.values() if column.is_float]:
         _precompute_types(floats)
     return columns
+
+
+def strip_unit(column: Column, unit: str) -> Column:
+    """Return the column without the `unit` that follows some of its numbers, as in 2 500 mg."""
+    if not unit or column.annotations.is_text is None:
+        return column
+    parts = pc.extract_regex(column.text, r"^(?P<number>[^\pL]*\d)\s?(?P<unit>\pL.*)$")
+    numbers, suffixes = (pc.struct_field(parts, name) for name in ("number", "unit"))
+    equal_units = [
+        suffix
+        for suffix in suffixes.drop_null().unique().to_pylist()
+        if suffix == unit or isclose(compute_conversion_factor(suffix, unit) or 0, 1)
+    ]
+    is_stripped = pc.is_in(suffixes, pa.array(equal_units, pa.string())).to_numpy()
+    # These cells had no part in detecting the decimal mark, so 2,500 mg stays ambiguous.
+    is_stripped = is_stripped & ~match_cells(
+        numbers, rf"^\D*[1-9]\d?\d?{',' if column.decimal == '.' else '[.,]'}\d{{3}}$"
+    )
+    return replace(column, cells=pc.if_else(is_stripped, numbers, column.cells))
 
 
 def stack_values(columns: Sequence[Column]) -> NDArray[np.float64]:

@@ -67,11 +67,13 @@ def read_limit_flags(column: Column, companion: Companion) -> NDArray[np.int8]:
 
 
 def estimate_detection_limit(values: FloatArray, flags: NDArray[np.number] | None) -> float:
-    """Return the median of the stated upper limits, else the lowest positive value, else NaN."""
+    """Return the median of the stated upper limits, else the lowest positive value, else 0."""
     if flags is not None and len(stated := values[(flags < 0) & (values > 0)]):
         return float(np.median(stated))
     detected = values[values > 0]
-    return float(detected.min()) if len(detected) else np.nan
+    if len(detected):
+        return float(detected.min())
+    return np.nan if (values < 0).any() else 0.0  # 0 is no limit for a signed quantity
 
 
 def fill_limits(
@@ -82,17 +84,20 @@ def fill_limits(
     training: TrainingValues | None,
     notes: Notes,
 ) -> NDArray[np.int8] | None:
-    """Set each non-detect in `values` to a limit, and return the flags of all limits.
+    """Set each non-detect and over-range cell in `values` to a limit, and return all limit flags.
 
     `stated_limits` holds the numbers in the feature's "limit" and "error" columns.
     """
-    cells = column.annotations
-    if flags is None and cells.is_nondetect is None and cells.may_be_nondetect is None:
+    cells, is_over_range = column.annotations, np.isposinf(column.numbers.values)
+    has_nondetects = cells.is_nondetect is not None or cells.may_be_nondetect is not None
+    if flags is None and not has_nondetects and not is_over_range.any():
         return None
     flags = np.zeros(len(values), np.int8) if flags is None else flags.copy()
     is_nondetect = (flags < 0) & np.isnan(column.numbers.values)
     if cells.is_nondetect is not None:
         is_nondetect |= cells.is_nondetect
+    if cells.may_be_nondetect is not None and not training and column.is_undetected:
+        is_nondetect |= cells.may_be_nondetect
     if training:
         fallback = training.detection_limits[column.name]
         source = "the training table's stated limit or lowest detected value"
@@ -100,6 +105,8 @@ def fill_limits(
         fallback = estimate_detection_limit(values, flags)
         has_stated_limit = (values[flags < 0] > 0).any()
         source = "the median stated limit" if has_stated_limit else "the lowest detected value"
+    if fallback == 0:
+        source = "0, since no limit is stated and no value was detected"
     sources = {
         "the limit in the row's limit column": stated_limits.get("limit", np.nan),
         "the limit in the row's error column": stated_limits.get("error", np.nan),
@@ -111,13 +118,27 @@ def fill_limits(
         is_candidate = is_nondetect
         if index < 2 and cells.may_be_nondetect is not None:
             is_candidate = is_nondetect | cells.may_be_nondetect
-        is_filled = is_candidate & np.isnan(values) & (limits > 0)
+        is_filled = (
+            is_candidate & np.isnan(values) & (limits >= 0 if phrase == source else limits > 0)
+        )
         np.copyto(values, limits, where=is_filled)
         flags[is_filled] = -1
         notes.add_rows(
             f"Non-detects are below {phrase}", column.row_numbers[is_filled], column.name
         )
+    highest = training.ranges[column.name][1] if training else np.fmax.reduce(values)
+    values[is_over_range], flags[is_over_range] = highest, 1
+    treatment = "Over-range cells are above the training table's highest value"
+    notes.add_rows(treatment, column.row_numbers[is_over_range], column.name)
     flags[np.isnan(values)] = 0
     for side, treatment in LIMIT_NOTES.items():
         notes.add_rows(treatment, column.row_numbers[flags == side], column.name)
     return flags if flags.any() else None
+
+
+def find_unreadable_cells(column: Column, training: TrainingValues) -> NDArray[np.bool_]:
+    """Return which cells of a sample could hide a value outside the training table's range."""
+    values, is_text = column.numbers.values, column.annotations.is_text
+    # A lower limit at the highest training value looks typical, however far above it the value is.
+    is_unbounded = np.isneginf if column.name in training.right_censored else np.isinf
+    return is_unbounded(values) if is_text is None else is_unbounded(values) | is_text

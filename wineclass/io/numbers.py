@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -23,14 +23,24 @@ _NONDETECT = (
     r"<[^\d>]*|(below|less than) \D+|l\.?o\.?[dq]\.?|b\.?(d\.?l?|lo?[dq]|ql)\.?|n\.n\.|n\.?q\.?"
     r"|(not? ?|non-? ?|un)(detect|quantifi)[a-z]*|traces?|(?-i:N\.?D\.?)"
 )
+_OVER_RANGE = (
+    r"\+?(?:inf|infinity|∞)|>[^\d<]*|(?:above|greater than) \D+|over(?:[ -]?(?:range|flow|load))?"
+    r"|ovr(?:flw)?|ovfl?|o\.?l\.?|[au]lo?q|adl|off[ -]?scale|too high|tntc"
+)
+_SATURATED = r"sat(?:\.|urated|uration)?"  # over-range in a cell, but also the name of a column
 # "Not detected" or "not determined". Laboratories write the first in capitals.
 _AMBIGUOUS = r"n\.?d\.?"
 _NO_VALUE = "|".join(map(re.escape, sorted(MISSING_MARKERS))) + (
     r"|[-–—.]{1,3}|none|missing|n/d|n\.b\.|#(div/0|value|ref|num|null)!|#name\?"
 )
-_NONDETECT_CELL, _AMBIGUOUS_CELL, _MARKER_CELL = (
+_NONDETECT_CELL, _AMBIGUOUS_CELL, _OVER_RANGE_CELL, _MARKER_CELL = (
     rf"(?i)^(?:{pattern})\*?$"
-    for pattern in (_NONDETECT, _AMBIGUOUS, f"{_NONDETECT}|{_AMBIGUOUS}|{_NO_VALUE}")
+    for pattern in (
+        _NONDETECT,
+        _AMBIGUOUS,
+        f"{_OVER_RANGE}|{_SATURATED}",
+        f"{_NONDETECT}|{_AMBIGUOUS}|{_OVER_RANGE}|{_NO_VALUE}",
+    )
 )
 _MARKER = re.compile(_MARKER_CELL)
 
@@ -43,7 +53,8 @@ _MEASUREMENT = (
     rf"(?: ?(?:±|\+/?-) ?(?P<error>{_DIGITS}) ?(?P<error_unit>%?))?$"
 )
 _EXPONENT = r" ?(?:[dDeE]|[x×*] ?10\^?)([+−-]?\d+)$"
-_STATED_LIMIT = rf"(?i:< ?{_LIMIT_NAME}|bdl|n\.?d\.?)[ (\[:=<]+([\d.,][\d.,eE-]*)[)\]]?$"
+_BOUND = r"[ (\[:=<>]+([\d.,][\d.,eE-]*)[)\]]?$"
+_STATED_LIMIT = rf"(?i:< ?{_LIMIT_NAME}|bdl|n\.?d\.?){_BOUND}"
 # (1) is left out, because it numbers a column or a footnote more often than it is negative.
 _NUMBER = re.compile(
     rf"{_MEASUREMENT}|\(\d*[.,][\d.,]+\)$|\d*[.,][\d.,]+(-|{_EXPONENT})$|{_STATED_LIMIT}"
@@ -57,6 +68,7 @@ _REWRITES = [
     (rf"^(?:\( ?({_DIGITS} ?%?) ?\)|({_DIGITS})-)$", r"-\1\2"),
     (r"^(?:±|\+/-) ?", ""),
     (f"^{_STATED_LIMIT}", r"<\1"),
+    (f"^(?i:{_OVER_RANGE}|{_SATURATED}){_BOUND}", r">\1"),
 ]
 _FRACTION = {mark: re.compile(rf"[{mark}]0*[1-9]") for mark in ".,"}
 _TWO_POINTS = re.compile(r"\.\d{3}\.\d{3}")
@@ -73,7 +85,7 @@ _PROVES_MARK = {
 class Numbers:
     """A column's values, and what else its cells state. A field that no cell states is None."""
 
-    values: NDArray[np.float64]
+    values: NDArray[np.float64]  # +inf where a cell is over-range and states no bound
     errors: NDArray[np.float64] | None = None
     limits: NDArray[np.int8] | None = None
     is_percent: NDArray[np.bool_] | None = None
@@ -123,8 +135,8 @@ def parse_numbers(cells: pa.ChunkedArray, decimal: str = ".") -> Numbers:
         return Numbers(_cast_to_float(cells))
     # A cast that fails on every cell is slow, so the first cell is checked beforehand.
     if len(cells) and (cells[0].as_py() or "0")[0] not in "0123456789+-.":
-        if not match_cells(cells, r"(?i)^([^a-z]|(bdl|n\.?d\.?)[ (\[:=<])").any():
-            return Numbers(np.full(len(cells), np.nan), **_classify_markers(cells))
+        if not match_cells(cells, r"(?i)^[^a-z]|[ (\[:=<>][\d.,]").any():
+            return _classify_markers(cells, Numbers(np.full(len(cells), np.nan)))
     elif decimal == ".":
         with suppress(pa.ArrowInvalid):
             return Numbers(_cast_to_float(cells))
@@ -144,14 +156,17 @@ def parse_numbers(cells: pa.ChunkedArray, decimal: str = ".") -> Numbers:
     return Numbers(values, **parts)
 
 
-def _classify_markers(cells: pa.ChunkedArray, is_unparsed: Any = True) -> dict[str, Any]:
+def _classify_markers(cells: pa.ChunkedArray, numbers: Numbers) -> Numbers:
+    """Return `numbers` with the meaning of the `cells` that hold no number."""
     text = trim_cells(cells).fill_null("")
     is_marker = match_cells(text, _MARKER_CELL)
-    masks = {"is_text": is_unparsed & ~is_marker}
+    values = np.where(match_cells(text, _OVER_RANGE_CELL), np.inf, numbers.values)
+    masks = {"is_text": np.isnan(values) & ~is_marker}
     if is_marker.any():
         masks["is_nondetect"] = match_cells(text, _NONDETECT_CELL)
         masks["may_be_nondetect"] = match_cells(text, _AMBIGUOUS_CELL)
-    return {name: mask for name, mask in masks.items() if mask.any()}
+    stated: dict[str, Any] = {name: mask for name, mask in masks.items() if mask.any()}
+    return replace(numbers, values=values, **stated)
 
 
 def _parse_measurements(cells: pa.ChunkedArray, decimal: str) -> Numbers:
@@ -166,14 +181,14 @@ def _parse_measurements(cells: pa.ChunkedArray, decimal: str) -> Numbers:
     is_relative = match_cells(error_unit, "%") & ~is_percent
     with np.errstate(over="ignore", invalid="ignore"):
         errors = np.where(is_relative, errors * np.abs(values) / 100, errors)
-    return Numbers(
+    numbers = Numbers(
         values,
         None if np.isnan(errors).all() else errors,
         match_cells(limit, "[>≥]").astype(np.int8) - match_cells(limit, "[<≤]"),
         is_percent,
         match_cells(value, r"^[+-]?[1-9]\d{0,2},\d{3}$"),
-        **_classify_markers(cells, np.isnan(values)),
     )
+    return _classify_markers(cells, numbers)
 
 
 def _parse_digits(digits: pa.ChunkedArray) -> NDArray[np.float64]:

@@ -110,7 +110,6 @@ def assign_roles(
     ignore_columns("flags", lambda c: c.name in companions and companions[c.name].kind == "other")
     roles = {name: companion.role for name, companion in companions.items()} | roles
     roles = dict.fromkeys(correlations, "correlation") | roles
-    ignore_columns("never detected", lambda c: c.is_undetected)
     coordinates = _find_coordinates(get_unassigned())
     ignore_columns("coordinates, which could cause target leakage", coordinates.__contains__)
     ignore_columns(
@@ -118,6 +117,9 @@ def assign_roles(
     )
     if any(map(names.SURVEY_MAGNITUDE_NAME.match, columns)):
         ignore_columns("acquisition data", lambda c: names.SURVEY_COUNT_NAME.fullmatch(c.name))
+    for column in get_unassigned():  # a detection in a sample makes it an outlier
+        if column.is_undetected and not names.is_label_name(column.name):
+            roles[column.name] = "feature"
     assign_first("weight", list(filter(_is_weight, get_unassigned())))
 
     first = next(iter(columns.values()))

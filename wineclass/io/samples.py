@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
+from itertools import compress
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,7 +14,7 @@ from wineclass.data.dataset import Dataset
 from wineclass.data.reading import RELATIVE_PERCENT
 from wineclass.io import identifiers, names
 from wineclass.io.assembly import Assembler
-from wineclass.io.columns import Column
+from wineclass.io.columns import Column, strip_unit
 from wineclass.io.companions import (
     FRACTION_OR_PERCENT,
     Companion,
@@ -177,7 +178,7 @@ def _check_features(
     """Refuse features with text or with other units, and note the columns that are left out."""
     table, assigned = assembler.table, assembler.assigned
     for name, feature in summary.features.items():
-        _check_numbers(columns[name])
+        _check_numbers(strip_unit(columns[name], summary.units[name]))
         unit = table.units.get(name) or names.split_unit(name)[1]
         row_unit, expected = assembler.annotations.row_unit, summary.units[name]
         if not unit and compute_conversion_factor(row_unit, expected):
@@ -275,6 +276,7 @@ def _summarize_training(training: Dataset, matches: Mapping[str, str]) -> Traini
         units,
         dict(zip(features, ranges, strict=True)),
         dict(zip(features, map(estimate_detection_limit, values, flags, strict=True), strict=True)),
+        [] if limits is None else list(compress(features, (limits > 0).any(axis=0))),
         training.reading.sentinels if training.reading else (),
         training.classes,
     )

@@ -43,6 +43,7 @@ class TrainingValues:
     units: dict[str, str]
     ranges: dict[str, FloatArray]
     detection_limits: dict[str, float]
+    right_censored: Collection[str]  # the features that have a lower limit
     sentinels: Collection[float]
     classes: Collection[object]
 
