@@ -1,5 +1,6 @@
 import io
 import json
+import warnings
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -172,10 +173,10 @@ def test_save_model_leaves_the_old_file_if_it_fails(tmp_path):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
 
 
-@pytest.mark.filterwarnings("ignore:This release cannot use")
 @pytest.mark.parametrize("family", RELEASED_FAMILIES)
 def test_load_model_opens_format_version_1(family):
     """These files are never regenerated. A release may refit them, but must lose nothing."""
+    warnings.filterwarnings("ignore", "This release cannot use")  # overrides the module's mark
     model, iris = wc.load_model(FIXTURES / f"v1_{family}.wcm"), wc.load_iris()
     expected = iris.take(slice(None, None, 5))
     assert model.method.family == family
