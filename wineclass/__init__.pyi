@@ -29,6 +29,7 @@ from .evaluation.scores import confusion as confusion
 from .inference.claims import fit_verifier as fit_verifier
 from .inference.claims import verify_claims as verify_claims
 from .inference.classify import classify_file as classify_file
+from .inference.controls import read_controls as read_controls
 from .inference.fractions import estimate_class_fractions as estimate_class_fractions
 from .inference.fractions import estimate_class_mix as estimate_class_mix
 from .inference.replicates import apply_model_per_sample as apply_model_per_sample

@@ -72,7 +72,7 @@ def format_counts(counts: Counter[Any]) -> str:
 
 
 def _parse_priors(text: str | None, classes: list[Any]) -> Any:
-    from wineclass.inference.labels import get_class_index
+    from wineclass.core.labels import get_class_index
 
     if text in (None, "uniform", "estimate"):
         return text

@@ -104,6 +104,12 @@ report_option = click.option(
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", help="Do the work on this Dask cluster."
 )
+controls_option = click.option(
+    "--controls",
+    metavar="CONTROLS.csv",
+    type=click.Path(),
+    help="Samples of known class that were measured with SAMPLES. They calibrate the results.",
+)
 sample_options = combine_options(
     error_option,
     make_repeated_option("--keep", "COLUMN", "Copy a column of SAMPLES to the output."),

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from wineclass.core.exceptions import InputError, Option
+from wineclass.core.labels import get_class_index, match_class
 from wineclass.core.measurements import Measurements
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.alignment import align_series
@@ -24,7 +25,6 @@ from wineclass.inference.blends import (
     compute_statistics,
     fill_training_gaps,
 )
-from wineclass.inference.labels import get_class_index, match_class
 from wineclass.models.methods import Method
 from wineclass.models.model import Model
 from wineclass.models.predictor import append_extra_columns

@@ -10,11 +10,11 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from wineclass.core.exceptions import InputError, Option
+from wineclass.core.labels import get_class_index
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
 from wineclass.inference.fractions import estimate_class_mix
 from wineclass.inference.label_shift import ClassMix, compute_interval
-from wineclass.inference.labels import get_class_index
 from wineclass.models.model import Model
 
 THRESHOLD_COUNT = 200

@@ -6,6 +6,7 @@ from copy import replace
 from typing import Any
 
 from wineclass.core.exceptions import InputError, Option
+from wineclass.core.labels import match_class
 from wineclass.data.dataset import Dataset
 from wineclass.data.errors import with_errors
 from wineclass.inference.batch import (
@@ -17,7 +18,6 @@ from wineclass.inference.batch import (
     load_reference,
 )
 from wineclass.inference.claims import ClaimVerifier, check_alpha, fit_verifier
-from wineclass.inference.labels import match_class
 from wineclass.inference.replicates import verify_specimens
 from wineclass.io import Source, read_samples
 from wineclass.io.writing import open_table_writer

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from wineclass.core.exceptions import InputError
+from wineclass.data.controls import append_controls
 from wineclass.data.dataset import Dataset
 from wineclass.data.steps import Step
 from wineclass.models.methods import Method
@@ -126,6 +127,32 @@ class Model(Predictor):
         return replace(
             self, estimator=estimator, method=method, searched_method=searched, scores=scores
         )
+
+    def with_controls(self, controls: Dataset) -> Model:
+        """Return the method refitted with controls, which calibrate its results for their batch.
+
+        Parameters
+        ----------
+        controls : Dataset
+            Samples of known class that were measured with the new batch, as from `read_controls`.
+            They may cover only some classes or add one, and need not have the batch's class mix.
+
+        Returns
+        -------
+        Model
+            Its `data` ends with the controls, which `is_control` marks. Earlier controls become
+            ordinary training rows. It has no `scores`.
+
+        Examples
+        --------
+        >>> import wineclass as wc
+        >>> train, controls, _ = wc.random_split(wc.load_wine(), random_state=0)
+        >>> model = wc.fit_model(wc.Method("neighbors"), train).with_controls(controls)
+        >>> print(model.data.is_control.sum() == len(controls))
+        True
+        """
+        model = fit_as_given(self.method, append_controls(self.data, controls), self.random_state)
+        return replace(model, searched_method=self.searched_method)
 
     @override
     def _prepare(self, samples: Samples) -> Dataset:

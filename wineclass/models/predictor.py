@@ -184,6 +184,8 @@ class Predictor:
         if self.uses_errors:
             measurements = self.transform(samples)
             results = self.classifier.assess(measurements.X, **measurements.get_metadata())
+            if samples.has_unreadable_cells is not None:
+                results = withhold_clear(results, samples.has_unreadable_cells.to_numpy())
         else:
             labels, probabilities = self.predict_with_probabilities(samples)
             columns = {"predicted": labels}
@@ -277,6 +279,12 @@ class Predictor:
         }
         metadata = measurements.get_metadata() | accepted | fit_params
         classifier.fit(measurements.X, data.labels, **metadata)
+
+
+def withhold_clear(results: pd.DataFrame, mask: NDArray[np.bool_]) -> pd.DataFrame:
+    """Return the results with the verdict "ambiguous" in place of "clear" where `mask` is true."""
+    verdicts = results["verdict"]
+    return results.assign(verdict=verdicts.mask(mask & (verdicts == "clear"), "ambiguous"))
 
 
 def append_extra_columns(results: pd.DataFrame, samples: Dataset) -> pd.DataFrame:

@@ -15,26 +15,25 @@ from wineclass.data.dataset import Dataset
 from wineclass.evaluation import study
 from wineclass.evaluation.authenticity import (
     ClaimValidation,
-    cross_validate_claims,
-    get_stated_errors,
 )
 from wineclass.evaluation.comparison import Comparison, score_model
 from wineclass.inference.batch import BatchRecord
-from wineclass.inference.claims import MIN_SPECIMENS, ClaimVerifier
 from wineclass.models.description import list_model_facts
 from wineclass.models.methods import Method
 from wineclass.preprocessing.channels import get_channel_positions
 from wineclass.ui import figures
 from wineclass.ui.figures.style import append_unit, build_line, build_spec
 from wineclass.ui.formatting import (
-    ACCEPTANCE_PLOT_NOTE,
     FINDING_MEANINGS,
     VERDICT_MEANINGS,
     format_claim_table,
     format_score_table,
     format_suspect_table,
-    format_validation_errors,
-    format_validation_table,
+)
+from wineclass.ui.report_claims import (
+    CLAIM_COLUMN_MEANINGS,
+    list_verification_facts,
+    render_verification,
 )
 from wineclass.ui.report_html import (
     PAGE_WIDTH,
@@ -58,9 +57,7 @@ COLUMN_MEANINGS = {
     "selected": "Whether the sample passes the threshold of the selection.",
     "adjusted_probability": "The selected class's probability at the samples' class mix, to which "
     "the threshold applies.",
-    "p-value": "The fraction of genuine samples that would fit the claim worse than this one does.",
-    "blend not excluded": "How much of a known class could have gone unnoticed in an accepted "
-    "sample: the upper end of a 95% interval. It is no evidence of adulteration.",
+    **CLAIM_COLUMN_MEANINGS,
     "replicates_disagree": "Whether the replicates get different decisions separately.",
 }
 
@@ -104,7 +101,7 @@ def build_report(
             render_section("Notes on the samples", render_paragraphs(*record.notes)),
             _render_class_mix(record),
             _render_results(record, record.results),
-            _render_verification(record, record.verifier, validation) if record.verifier else "",
+            render_verification(record, record.verifier, validation) if record.verifier else "",
             _render_measured_values(record, samples),
         ]
     elif comparison is not None:
@@ -146,14 +143,7 @@ def _list_facts(data: Dataset, record: BatchRecord | None) -> dict[str, str]:
         "Replicates": "Combined into one result" if record.settings.get("per_sample") else "",
     }
     if record.verifier:
-        model_facts = list_model_facts(record.model) if record.model else {}
-        titles = "Model file", "SHA-256 of the model file", "Created", "Note", "Written with"
-        facts |= {title: model_facts.get(title, "") for title in titles} | {
-            "Preprocessing": ", ".join(record.verifier.preprocessing) or "None",
-            "Claim": str(record.settings.get("claim") or ""),
-            "Significance level": f"{record.settings['alpha']:g}",
-            "Seed": "0",
-        }
+        facts |= list_verification_facts(record, record.verifier)
     elif model := record.model:
         model_facts = list_model_facts(model if model.scores else score_model(model))
         facts |= {title: text for title, text in model_facts.items() if title not in facts}
@@ -241,45 +231,6 @@ def _render_class_mix(record: BatchRecord) -> str:
             f"The target purity is {100 * purity:g}%." if purity else "",
         ),
         render_figure("", curve, 240),
-    )
-
-
-def _render_verification(
-    record: BatchRecord, verifier: ClaimVerifier, validation: ClaimValidation | None
-) -> str:
-    alpha, assumed_error = record.settings["alpha"], record.settings.get("error")
-    plots = [
-        render_figure(
-            f"Claims of {label}",
-            figures.plot_acceptance.spec(verifier, label, record.results, alpha),
-            230,
-        )
-        for label, count in verifier.specimen_counts.items()
-        if record.predicted[label] and count >= MIN_SPECIMENS
-    ]
-    section = render_section("Acceptance plots", render_paragraphs(ACCEPTANCE_PLOT_NOTE), *plots)
-    try:
-        classes, detection = validation or cross_validate_claims(
-            verifier, alpha, error=assumed_error, samples=record.samples
-        )
-    except InputError as error:
-        problem = f"The test cannot be cross-validated on this table. In a fold: {error.cause}"
-        return section + render_section("Validation", render_paragraphs(problem))
-    curve = figures.plot_detection.spec(detection, verifier.classes)
-    return section + render_section(
-        "Validation",
-        render_paragraphs(
-            "By cross-validation, with 95% intervals. Sensitivity is the rate at which genuine "
-            "samples are accepted, and specificity the rate at which other classes are rejected. "
-            "The detection limit is the lowest tested fraction from which 95% of simulated blends "
-            "with another class are rejected. An empty cell was not measurable.",
-            format_validation_errors(
-                get_stated_errors(record.samples, assumed_error), assumed_error
-            ),
-            *(note for note in verifier.describe_small_classes(alpha) if note not in record.notes),
-        ),
-        render_table(format_validation_table(classes, detection)),
-        render_figure("Detection of blends", curve, 240) if len(detection) else "",
     )
 
 

@@ -1,6 +1,7 @@
 """The controls that every view of the New samples page has."""
 
 from contextlib import suppress
+from copy import replace
 from functools import partial
 from typing import Any
 
@@ -60,6 +61,7 @@ class SamplesView(View):
         source = rejected.source if rejected else table.samples_source
         help = "" if source else "Columns are matched to the table's by name, in any order."
         form.add_upload("upload", "Upload samples…", help, self._open_samples)
+        self._add_controls_upload(form, state)
         form.add_number(
             "error_percent",
             "Assumed error, %",
@@ -135,6 +137,20 @@ class SamplesView(View):
             self.summary.show_text(warnings[0], f"{sentence} {note}", script, problem=True)
         else:
             self.summary.show_text(sentence, note, script)
+
+    def _add_controls_upload(self, form: Form, state: AppState) -> None:
+        if source := state.table.controls_source:
+            remove = partial(self.store.update_table, controls_source=None)
+            form.add_button("remove_controls", "Remove the controls", source.name, remove)
+        elif state.has_samples:
+            help = "Samples of known class from this batch."
+            form.add_upload("controls", "Upload controls…", help, self._open_controls)
+
+    def _open_controls(self, source: DataSource) -> None:
+        state = self.store.state
+        state = state.with_table(replace(state.table, controls_source=source))
+        _ = state.data_with_controls  # an unusable file raises InputError, and changes nothing
+        self.store.update_table(controls_source=source)
 
     def _open_samples(self, source: DataSource) -> None:
         previous = self.store.state

@@ -8,6 +8,7 @@ import pandas as pd
 from msgspec import Meta
 
 from wineclass.core.exceptions import InputError
+from wineclass.data.controls import append_controls
 from wineclass.data.dataset import Dataset
 from wineclass.data.errors import with_errors
 from wineclass.data.splits import Split, random_split, standard_split
@@ -26,7 +27,8 @@ CHUNK_ROWS = 2000  # samples classified between two checks for cancellation
 STUDY_PERCENTS = {"validation_size": 11.2, "test_size": 22.5}  # the library's defaults, rounded
 DEFAULT_METHOD = Method("uncertainty")
 # The attributes that determine `base_model`, `samples` and `model`, for `cache_by`.
-BASE_MODEL_KEY = "seed", "base_method"
+CONTROLS_KEY = "table.controls_source"
+BASE_MODEL_KEY = "seed", "base_method", CONTROLS_KEY
 SAMPLES_KEY = "table.samples_source", "table.error_percent"
 MODEL_KEY = *BASE_MODEL_KEY, *SAMPLES_KEY, "method", "estimates_priors"
 
@@ -67,6 +69,7 @@ class TableState:
 
     training: TrainingTable
     samples_source: DataSource | None = None
+    controls_source: DataSource | None = None
     rejected_samples: RejectedFile | None = None
     error_percent: NonNegative = 0.0
     priors: dict[str, NonNegative] | None = None  # by str(class), default 1; None: class sizes
@@ -155,7 +158,7 @@ class AppState:
         """The table's priors, as the classifier takes them."""
         if (typed := self.table.priors) is None:
             return None
-        priors = {label: typed.get(str(label), 1.0) for label in self.training.classes}
+        priors = {label: typed.get(str(label), 1.0) for label in self.data_with_controls.classes}
         return "uniform" if len(set(priors.values())) == 1 and any(priors.values()) else priors
 
     @property
@@ -195,8 +198,25 @@ class AppState:
         return self.base_method.replace(priors=self.priors) if has_priors else self.base_method
 
     @property
+    @cache_by(CONTROLS_KEY)
+    def controls(self) -> Dataset | None:
+        source = self.table.controls_source
+        return source.read_controls(self.data) if source else None
+
+    @property
+    @cache_by(CONTROLS_KEY)
+    def data_with_controls(self) -> Dataset:
+        return self.data if self.controls is None else append_controls(self.data, self.controls)
+
+    @property
     @cache_by(*BASE_MODEL_KEY, max_size=3)
     def base_model(self) -> Model:
+        """The model with any controls, and without the table's priors."""
+        model = self._fit_model()
+        return model if self.controls is None else model.with_controls(self.controls)
+
+    @cache_by("seed", "base_method", max_size=3)
+    def _fit_model(self) -> Model:
         return self.loaded_model or fit_model(self.base_method, self.data, self.seed)
 
     @property
@@ -271,6 +291,8 @@ class AppState:
     def format_model_code(self, with_priors: bool = True) -> list[str]:
         """Return the lines that assign `model`. Estimated priors need `samples` to be assigned."""
         lines = [] if self.loaded_model else [format_fit(self.base_method, self.seed, "data")]
+        if source := self.table.controls_source:
+            lines += [source.format_controls_code(), "model = model.with_controls(controls)"]
         return lines + self.format_priors_code() if with_priors else lines
 
     def format_priors_code(self) -> list[str]:

@@ -11,6 +11,7 @@ from wineclass.core.exceptions import InputError
 from wineclass.data.dataset import Dataset
 from wineclass.data.examples import EXAMPLES
 from wineclass.data.reading import ErrorColumn
+from wineclass.inference.controls import read_controls
 from wineclass.io import read_samples, read_table
 from wineclass.models.model import Model
 from wineclass.models.storage import is_model_path, load_model
@@ -84,6 +85,15 @@ class DataSource:
         if isinstance(value := self.content.value, Dataset):
             return training_data.replay(value)
         return read_samples(value, training_data, name=self.name, **self._get_arguments())
+
+    def read_controls(self, training_data: Dataset) -> Dataset:
+        return read_controls(
+            self.content.value, training_data, name=self.name, **self._get_arguments()
+        )
+
+    def format_controls_code(self) -> str:
+        call = format_call("wc.read_controls", repr(self.name), "data", **self.options)
+        return f"controls = {call}"
 
     def format_table_code(self) -> str:
         if self.model:

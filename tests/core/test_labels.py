@@ -1,7 +1,7 @@
 import pytest
 
 import wineclass as wc
-from wineclass.inference.labels import match_class
+from wineclass.core.labels import match_class
 
 
 @pytest.mark.parametrize(
