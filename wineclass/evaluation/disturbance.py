@@ -1,7 +1,6 @@
 """How measurement errors of a given size affect a classifier's accuracy and calibration."""
 
 from collections.abc import Iterable
-from copy import replace
 from math import ceil
 from typing import Any
 
@@ -11,9 +10,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from wineclass.core.exceptions import InputError
+from wineclass.core.probabilities import compute_log_losses
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
-from wineclass.data.errors import replace_errors
+from wineclass.data.noise import add_noise
 from wineclass.models.fitting import get_predictor
 from wineclass.models.model import Model
 from wineclass.uncertainty.inputs import check_errors
@@ -21,7 +21,6 @@ from wineclass.uncertainty.inputs import check_errors
 # The test rows are repeated with fresh noise, or subsampled, to a size in this range.
 MIN_ROWS, MAX_ROWS = 400, 2000
 BIN_EDGES = [0.3, 0.45, 0.55, 0.65, 0.75, 0.85, 0.95]
-MIN_PROBABILITY = 1e-15
 
 
 def disturb(data: Dataset, errors: Any, random_state: int | None = 0) -> Dataset:
@@ -48,11 +47,7 @@ def disturb(data: Dataset, errors: Any, random_state: int | None = 0) -> Dataset
     >>> wc.disturb(data, 4.0).errors["Fe"].tolist()
     [5.0]
     """
-    sizes = _broadcast_errors(errors, data)
-    draws = np.random.default_rng(random_state).normal(size=data.X.shape)
-    total = sizes if data.errors is None else np.hypot(sizes, data.errors.fillna(0).to_numpy())
-    noisy = replace(data, X=data.X + sizes * draws)
-    return replace_errors(noisy, np.where(total > 0, total, np.nan))
+    return add_noise(data, _broadcast_errors(errors, data), np.random.default_rng(random_state))
 
 
 def accuracy_by_error(
@@ -122,8 +117,7 @@ def calibration(probabilities: pd.DataFrame, y: ArrayLike) -> pd.DataFrame:
 def compute_accuracy_and_log_loss(probabilities: pd.DataFrame, y: ArrayLike) -> tuple[float, float]:
     """Return both scores. A label that has no column has probability 0."""
     values, columns = probabilities.to_numpy(), probabilities.columns.get_indexer(np.asarray(y))
-    true_probabilities = np.where(columns < 0, 0, values[np.arange(len(values)), columns])
-    log_loss = -np.log(np.maximum(true_probabilities, MIN_PROBABILITY)).mean()
+    log_loss = compute_log_losses(values, columns).mean()
     return float((values.argmax(axis=1) == columns).mean()), float(log_loss)
 
 

@@ -5,11 +5,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import solve_triangular
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 
+from wineclass.core.probabilities import fit_logit_scale
 from wineclass.core.validation import (
     FloatArray,
     check_count,
@@ -22,6 +22,7 @@ from wineclass.preprocessing.channels import get_channel_positions
 
 MAX_COMPONENTS = 20
 FOLD_COUNT = 5
+MAX_LOGIT_SCALE = np.e  # a discriminant is rarely underconfident, so it is sharpened little
 
 
 class PLSDAClassifier(ClassifierMixin, BaseEstimator):
@@ -106,7 +107,9 @@ class PLSDAClassifier(ClassifierMixin, BaseEstimator):
             scores = (centered[test] - center) @ directions
             terms = scores.T[:, :, None] * means[:, None] - means[:, None] ** 2 / 2
             logits[:, test] = terms.cumsum(axis=0)
-        calibrations = [_calibrate(part, log_priors, targets) for part in logits]
+        calibrations = [
+            fit_logit_scale(part, codes, MAX_LOGIT_SCALE, log_priors) for part in logits
+        ]
         if self.n_components is None:
             losses = np.array([row_losses for _, row_losses in calibrations])
             excess = losses - losses[losses.mean(axis=1).argmin()]
@@ -192,21 +195,6 @@ def _fit_discriminants(
     factor = np.linalg.cholesky((residuals.T @ residuals + 1e-6 * np.eye(count)) / len(X))
     whitening = solve_triangular(factor, np.eye(count), lower=True)
     return rotations @ whitening.T, whitening @ means
-
-
-def _calibrate(
-    logits: FloatArray, log_priors: FloatArray, targets: FloatArray
-) -> tuple[float, FloatArray]:
-    """Return the inverse temperature that minimizes the log-loss, and each row's loss."""
-    smoothed = (len(targets) * targets + 1 / len(log_priors)) / (len(targets) + 1)  # as Platt does
-
-    def compute_losses(log_factor: float) -> FloatArray:
-        return -np.vecdot(smoothed, log_softmax(np.exp(log_factor) * logits + log_priors, axis=1))
-
-    best = minimize_scalar(
-        lambda value: compute_losses(value).mean(), bounds=(-14, 1), options={"xatol": 0.01}
-    ).x
-    return float(np.exp(best)), compute_losses(best)
 
 
 def _center(values: FloatArray, mean: FloatArray) -> FloatArray:

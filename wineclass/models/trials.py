@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
 from wineclass.core.exceptions import InputError
+from wineclass.core.probabilities import compute_log_losses
 from wineclass.data.dataset import Dataset
 from wineclass.data.folds import encode_class_indices
 from wineclass.models.families import FAMILIES
@@ -50,7 +51,7 @@ def run_trial(
     if probabilities is not None and not counts_votes and probabilities.shape[1] > 1:
         columns = encode_class_indices(test, list(model.classes_))
         rows = np.flatnonzero(columns >= 0)  # a class absent from training has no probability
-        losses = -np.log(probabilities[rows, columns[rows]].clip(np.finfo(float).eps, 1))
+        losses = compute_log_losses(probabilities[rows], columns[rows])
     predicted = pd.Index(classes).get_indexer(labels).astype(np.int32)
     return Trial(predicted, float(losses.sum()), len(losses), seconds)
 

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from wineclass.core.estimators import Seed, make_generator, restore_on_failure
+from wineclass.core.probabilities import fit_logit_scale
 from wineclass.core.threads import limit_blas_threads
 from wineclass.core.validation import FloatArray, IndexArray, check_rows, encode_classes
 from wineclass.network import checks
@@ -19,9 +20,12 @@ from wineclass.network.gauss_newton import build_system
 from wineclass.network.inputs import InputLayer
 from wineclass.network.model import NETWORKS, Network
 from wineclass.network.objective import CROSS_ENTROPY, SQUARED_ERROR, Objective
-from wineclass.network.targets import TARGETS, compute_class_scores, fit_logit_scale
+from wineclass.network.targets import TARGETS, compute_class_scores
 from wineclass.network.trainers import TRAINERS
 from wineclass.network.training import Curves, Result, train_weights
+
+MAX_CALIBRATION_ROWS = 1000  # enough to fit one number
+MAX_LOGIT_SCALE = 50  # makes an output that hits its target certain to within e^-50
 
 
 class Layer(NamedTuple):
@@ -314,7 +318,9 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         self.thetas_[-1][:, 0] += self._offset
         self._logit_scale = None
         if not isinstance(self._network.output, Softmax):
-            self._logit_scale = fit_logit_scale(self._compute_outputs(X), self._codes, classes)
+            rows = slice(None, None, 1 + len(X) // MAX_CALIBRATION_ROWS)
+            scores = compute_class_scores(self._compute_outputs(X[rows]), self._codes)
+            self._logit_scale, _ = fit_logit_scale(scores.T, classes[rows], MAX_LOGIT_SCALE)
         return self
 
     def _compute_outputs(self, X: FloatArray) -> FloatArray:
