@@ -11,7 +11,8 @@ import pytest
 
 import wineclass as wc
 from wineclass.core.exceptions import InputError
-from wineclass.io import limits, sources, table
+from wineclass.io import sources
+from wineclass.io.cells import size_limits, table
 from wineclass.io.formats import workbooks
 from wineclass.io.writing import open_table_writer
 
@@ -93,7 +94,7 @@ def test_read_table_size_limits(read, workbook, monkeypatch, module, limit):
 
 def test_read_table_distant_cell(read, workbook):
     content = workbook(lambda book: book["A"].cell(1_000_000, 16_000, 1), A=[[1.5, 2.5]])
-    with pytest.raises(InputError, match=f"{limits.MAX_SHEET_CELLS:,} cells in a sheet"):
+    with pytest.raises(InputError, match=f"{size_limits.MAX_SHEET_CELLS:,} cells in a sheet"):
         read(content, name="t.xlsx")
 
 

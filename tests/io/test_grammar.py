@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wineclass.io.grammar import find_companions, is_error_marker, parse_name
-from wineclass.io.names import make_key
-from wineclass.io.units import compute_conversion_factor
+from wineclass.io.names.grammar import find_companions, is_error_marker, parse_name
+from wineclass.io.names.matching import make_key
+from wineclass.io.names.units import compute_conversion_factor
 
 STEMS = ["Fe", "SiO2", "Se", "U", "P", "mag_u", "87Sr/86Sr", "δ13C", "Oleic acid", "[Fe/H]", "W1"]
 MARKERS = {

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wineclass.io.numbers import is_number, parse_numbers
+from wineclass.io.cells.numbers import is_number, parse_numbers
 
 FINITE = st.floats(allow_nan=False, allow_infinity=False)
 CENTS = st.integers(1, 10**11).map(lambda cents: cents / 100)

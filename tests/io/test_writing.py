@@ -10,8 +10,7 @@ import pyarrow.parquet
 import pytest
 
 from wineclass.core.exceptions import InputError
-from wineclass.io import encoders
-from wineclass.io.writing import open_table_writer, to_csv, write_atomically
+from wineclass.io.writing import encoders, open_table_writer, to_csv, write_atomically
 
 IDS = [2**62 + 1, 2**62 + 3, 2**62 + 5, 2**62 + 7]
 TEXTS = ["007", "=1+1", '#a, "b"\tc', "<r>Côte d'Azur, longer than the first chunk</r>"]

@@ -135,7 +135,7 @@ def get_preprocessing(options: dict[str, Any]) -> str | tuple[str, ...]:
 def apply_step_options(data: Dataset, options: dict[str, Any]) -> Dataset:
     """Apply --derive, --log and --drop in this order, and print how the table was read."""
     from wineclass.data.expressions import parse_definition
-    from wineclass.io.names import find_column
+    from wineclass.io.names.matching import find_column
 
     for definition in options["derive"]:
         data = data.derive(dict([parse_definition(definition)]))

@@ -17,7 +17,7 @@ from wineclass.data.alignment import align_series
 from wineclass.data.dataset import Dataset
 from wineclass.data.folds import get_group_indices
 from wineclass.inference.claims import ClaimVerifier, fit_verifier
-from wineclass.io.extras import MISSING_VALUES_COLUMN, list_missing_values
+from wineclass.io.values.extras import MISSING_VALUES_COLUMN, list_missing_values
 from wineclass.models.fitting import get_predictor
 from wineclass.models.model import Model
 from wineclass.models.screening import describe_shifted_features

@@ -12,19 +12,20 @@ from numpy.typing import NDArray
 from wineclass.core.text import quote_text
 from wineclass.data.dataset import Dataset
 from wineclass.data.reading import Reading
-from wineclass.io import extras, identifiers
-from wineclass.io.annotations import AnnotationReader, build_covariances
-from wineclass.io.columns import Column, stack_values, strip_unit
-from wineclass.io.names import split_unit
-from wineclass.io.nondetects import find_unreadable_cells
-from wineclass.io.roles import ColumnRoles, RoleSettings
+from wineclass.io.cells.columns import Column, stack_values, strip_unit
+from wineclass.io.cells.sentinels import read_finite_values
+from wineclass.io.cells.table import Table
+from wineclass.io.names.matching import split_unit
+from wineclass.io.roles import identifiers
+from wineclass.io.roles.assignment import ColumnRoles, RoleSettings
 from wineclass.io.sources import File
-from wineclass.io.table import Table
-from wineclass.io.values import (
+from wineclass.io.values import extras
+from wineclass.io.values.censoring import find_unreadable_cells
+from wineclass.io.values.errors import AnnotationReader, build_covariances
+from wineclass.io.values.missing import (
     TrainingValues,
     check_non_negative,
     note_missing_cells,
-    read_finite_values,
     remove_sentinels,
 )
 

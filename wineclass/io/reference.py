@@ -7,11 +7,11 @@ from wineclass.core.text import quote_text
 from wineclass.data.dataset import Dataset
 from wineclass.data.reading import ErrorColumn
 from wineclass.io.assembly import Assembler
-from wineclass.io.labels import read_labels
-from wineclass.io.nondetects import build_sample_columns
-from wineclass.io.roles import RoleSettings, assign_roles
+from wineclass.io.cells.table import Options
+from wineclass.io.roles.assignment import RoleSettings, assign_roles
 from wineclass.io.sources import File, Source
-from wineclass.io.table import Options
+from wineclass.io.values.censoring import build_sample_columns
+from wineclass.io.values.labels import read_labels
 
 
 def read_table(

@@ -12,22 +12,28 @@ from wineclass.core.text import format_count, format_names, quote_text
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
 from wineclass.data.reading import RELATIVE_PERCENT
-from wineclass.io import identifiers, names
 from wineclass.io.assembly import Assembler
-from wineclass.io.columns import Column, strip_unit
-from wineclass.io.companions import (
+from wineclass.io.cells.columns import Column, strip_unit
+from wineclass.io.cells.table import Block, Options, Table
+from wineclass.io.names import matching
+from wineclass.io.names.units import compute_conversion_factor, parse_unit
+from wineclass.io.roles import identifiers
+from wineclass.io.roles.assignment import (
+    ColumnRoles,
+    RoleSettings,
+    is_acquisition_data,
+    pair_columns,
+)
+from wineclass.io.roles.companions import (
     FRACTION_OR_PERCENT,
     Companion,
     detect_companions,
     detect_correlations,
     resolve_relative_units,
 )
-from wineclass.io.nondetects import build_sample_columns, estimate_detection_limit
-from wineclass.io.roles import ColumnRoles, RoleSettings, is_acquisition_data, pair_columns
 from wineclass.io.sources import File, Source
-from wineclass.io.table import Block, Options, Table
-from wineclass.io.units import compute_conversion_factor, parse_unit
-from wineclass.io.values import TrainingValues
+from wineclass.io.values.censoring import build_sample_columns, estimate_detection_limit
+from wineclass.io.values.missing import TrainingValues
 from wineclass.preprocessing.channels import get_channel_positions, parse_headers
 
 CHUNK_CELLS = 500_000  # enough to amortize the overhead of each call to a model
@@ -179,7 +185,7 @@ def _check_features(
     table, assigned = assembler.table, assembler.assigned
     for name, feature in summary.features.items():
         _check_numbers(strip_unit(columns[name], summary.units[name]))
-        unit = table.units.get(name) or names.split_unit(name)[1]
+        unit = table.units.get(name) or matching.split_unit(name)[1]
         row_unit, expected = assembler.annotations.row_unit, summary.units[name]
         if not unit and compute_conversion_factor(row_unit, expected):
             unit = row_unit
@@ -206,7 +212,7 @@ def _get_training_roles(training: Dataset) -> dict[str, str]:
 
 def _match_names(table: Table, training: Dataset) -> dict[str, str]:
     """Return the table's name for each column of the training table that it has."""
-    finder = names.ColumnFinder(table.names)
+    finder = matching.ColumnFinder(table.names)
     expected = _get_training_roles(training)
     matches = {name: name for name in expected if name in finder.names}
     matched = set(matches)
@@ -269,7 +275,9 @@ def _summarize_training(training: Dataset, matches: Mapping[str, str]) -> Traini
     ranges = np.column_stack(
         [ufunc.reduce(values, axis=1, initial=np.nan) for ufunc in (np.fmin, np.fmax)]
     )
-    units = {n: training.units.get(f) or names.split_unit(str(f))[1] for n, f in features.items()}
+    units = {
+        n: training.units.get(f) or matching.split_unit(str(f))[1] for n, f in features.items()
+    }
     flags = [None] * len(features) if limits is None else limits.T
     return TrainingValues(
         features,
@@ -346,7 +354,9 @@ def _assign_sample_roles(
 
 def _check_unit(name: str, unit: str, expected: str, training_name: str) -> None:
     factor = compute_conversion_factor(unit, expected)
-    if not (np.isclose(factor, 1) if factor else names.make_key(unit) == names.make_key(expected)):
+    if not (
+        np.isclose(factor, 1) if factor else matching.make_key(unit) == matching.make_key(expected)
+    ):
         raise InputError(
             f"{quote_text(name)} is in {quote_text(unit)}, but in {quote_text(expected)}"
             f" in {training_name}; convert one of them."

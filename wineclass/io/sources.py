@@ -20,20 +20,20 @@ from typing import IO, BinaryIO, cast
 import pyarrow as pa
 
 from wineclass.core.exceptions import InputError
-from wineclass.io import background
-from wineclass.io.formats import TABLE_SUFFIXES, read_input
-from wineclass.io.formats.base import make_damage_error, translate_parser_errors
-from wineclass.io.formats.spectra import SPECTRUM_SUFFIXES, read_spectra
-from wineclass.io.formats.text import make_encoding_error
-from wineclass.io.limits import (
+from wineclass.io.cells import background
+from wineclass.io.cells.notes import Notes
+from wineclass.io.cells.size_limits import (
     MAX_COMPRESSION_RATIO,
     MAX_DIRECTORY_FILES,
     MAX_UNPACKED_BYTES,
     MAX_UPLOAD_BYTES,
     check_limit,
 )
-from wineclass.io.notes import Notes
-from wineclass.io.table import Input, Options, Table, select_sheet
+from wineclass.io.cells.table import Input, Options, Table, select_sheet
+from wineclass.io.formats import TABLE_SUFFIXES, read_input
+from wineclass.io.formats.base import make_damage_error, translate_parser_errors
+from wineclass.io.formats.spectra import SPECTRUM_SUFFIXES, read_spectra
+from wineclass.io.formats.text import make_encoding_error
 
 type Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 

@@ -7,9 +7,9 @@ import pytest
 
 import wineclass as wc
 from wineclass.core.exceptions import InputError
+from wineclass.io.cells.table import Options
 from wineclass.io.formats import astronomy, text
 from wineclass.io.sources import File
-from wineclass.io.table import Options
 
 pytestmark = pytest.mark.slow  # importing astropy takes about a second
 

@@ -11,9 +11,9 @@ import pytest
 
 import wineclass as wc
 from wineclass.core.exceptions import InputError
+from wineclass.io.cells.table import Options
 from wineclass.io.formats import text as text_module
 from wineclass.io.sources import File
-from wineclass.io.table import Options
 
 
 def assert_reads_as(data, oils):

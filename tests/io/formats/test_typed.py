@@ -12,8 +12,8 @@ import scipy.io
 
 import wineclass as wc
 from wineclass.core.exceptions import InputError
+from wineclass.io.cells.table import Options
 from wineclass.io.sources import File
-from wineclass.io.table import Options
 from wineclass.io.writing import open_table_writer
 
 X = np.random.default_rng(0).normal(size=(12, 4))

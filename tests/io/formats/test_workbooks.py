@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from wineclass.core.exceptions import InputError
+from wineclass.io.cells.table import Options
 from wineclass.io.sources import File
-from wineclass.io.table import Options
 
 
 def get_rows(frame):

@@ -1,10 +1,11 @@
-"""The registry of input formats. A new format is one entry in `FORMATS`."""
+"""Stage 1: decoding a file to cells. A new format is one entry in `FORMATS`."""
 
 import re
 from collections.abc import Callable
 from pathlib import PurePath
 from typing import NamedTuple
 
+from wineclass.io.cells.table import Input, Table
 from wineclass.io.formats import astronomy
 from wineclass.io.formats.arff import read_arff
 from wineclass.io.formats.delimited import read_delimited
@@ -12,7 +13,6 @@ from wineclass.io.formats.matlab import read_matlab
 from wineclass.io.formats.parquet import read_parquet
 from wineclass.io.formats.spectra import JCAMP_SUFFIXES, read_jcamp
 from wineclass.io.formats.workbooks import read_workbook
-from wineclass.io.table import Input, Table
 
 SIGNATURE_BYTES = 2**16
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
+from wineclass.io.cells.size_limits import check_column_count
+from wineclass.io.cells.table import Block, Input, Row, Table
 from wineclass.io.formats.base import make_damage_error
 from wineclass.io.formats.text import iter_parts, open_text, read_whole_lines
-from wineclass.io.limits import check_column_count
-from wineclass.io.names import is_label_name, normalize_text
-from wineclass.io.table import Block, Input, Row, Table
+from wineclass.io.names.matching import is_label_name, normalize_text
 
 QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 ATTRIBUTE = re.compile(rf"(?i)\s*@attribute\s+({QUOTED}|[^\s{{]+)\s*(\S.*)")

@@ -12,6 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wineclass.core.exceptions import InputError
+from wineclass.io.cells.size_limits import MAX_SHEET_CELLS, MAX_VOTABLE_BYTES, check_limit
+from wineclass.io.cells.table import NO_ROWS_MESSAGE, Input, Table, select_sheet
 from wineclass.io.formats import metadata
 from wineclass.io.formats.base import (
     Chunks,
@@ -21,8 +23,6 @@ from wineclass.io.formats.base import (
     translate_parser_errors,
 )
 from wineclass.io.formats.text import iter_parts, open_text, read_whole_lines
-from wineclass.io.limits import MAX_SHEET_CELLS, MAX_VOTABLE_BYTES, check_limit
-from wineclass.io.table import NO_ROWS_MESSAGE, Input, Table, select_sheet
 
 FITS_CHUNK_BYTES = 8_000_000
 HEADER_CHARACTERS = 500_000

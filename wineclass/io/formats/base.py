@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 
 from wineclass.core.exceptions import InputError, Option
 from wineclass.core.text import replace_unprintable
+from wineclass.io.cells.size_limits import check_column_count
+from wineclass.io.cells.table import NO_ROWS_MESSAGE, Block, Input, Table
 from wineclass.io.formats.metadata import extract_descriptions
-from wineclass.io.limits import check_column_count
-from wineclass.io.names import normalize_text
-from wineclass.io.remarks import find_general_statements
-from wineclass.io.table import NO_ROWS_MESSAGE, Block, Input, Table
+from wineclass.io.names.matching import normalize_text
+from wineclass.io.names.remarks import find_general_statements
 
 BLOCK_CELLS = 1_000_000
 

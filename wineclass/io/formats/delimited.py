@@ -13,21 +13,11 @@ from pyarrow import csv
 
 from wineclass.core.exceptions import InputError
 from wineclass.core.text import quote_text
-from wineclass.io.background import map_ahead
-from wineclass.io.formats.dialect import DELIMITERS, Dialect, detect_dialect, detect_width
-from wineclass.io.formats.text import (
-    has_odd_quote_count,
-    iter_parts,
-    open_text,
-    read_head,
-    read_whole_lines,
-)
-from wineclass.io.layout import find_layout, read_transposed
-from wineclass.io.limits import check_column_count
-from wineclass.io.notes import Notes
-from wineclass.io.numbers import are_decimals, is_number
-from wineclass.io.row_filters import is_comment, is_sentence
-from wineclass.io.table import (
+from wineclass.io.cells.background import map_ahead
+from wineclass.io.cells.notes import Notes
+from wineclass.io.cells.numbers import are_decimals, is_number
+from wineclass.io.cells.size_limits import check_column_count
+from wineclass.io.cells.table import (
     Block,
     Input,
     Row,
@@ -36,7 +26,17 @@ from wineclass.io.table import (
     make_default_names,
     make_ragged_row_error,
 )
-from wineclass.io.transposition import has_samples_in_columns
+from wineclass.io.formats.dialect import DELIMITERS, Dialect, detect_dialect, detect_width
+from wineclass.io.formats.text import (
+    has_odd_quote_count,
+    iter_parts,
+    open_text,
+    read_head,
+    read_whole_lines,
+)
+from wineclass.io.layout.grid import find_layout, read_transposed
+from wineclass.io.layout.row_filters import is_comment, is_sentence
+from wineclass.io.layout.transposition import has_samples_in_columns
 
 DEFAULT_DECIMAL_MARKS = {",": ".", ";": ","}  # by delimiter
 _make_conversion = partial(

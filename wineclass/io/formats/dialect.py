@@ -11,9 +11,9 @@ import clevercsv
 
 from wineclass.core.exceptions import InputError, Option
 from wineclass.core.text import quote_text
-from wineclass.io.numbers import is_number
-from wineclass.io.row_filters import is_comment
-from wineclass.io.table import Row, count_filled
+from wineclass.io.cells.numbers import is_number
+from wineclass.io.cells.table import Row, count_filled
+from wineclass.io.layout.row_filters import is_comment
 
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", " ": "spaces", "|": "vertical bars"}
 _SAME_DIGIT = str.maketrans("023456789", "1" * 9)  # the detector scores equal cells only once

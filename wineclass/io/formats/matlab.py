@@ -13,15 +13,15 @@ import pyarrow as pa
 
 from wineclass.core.exceptions import InputError
 from wineclass.core.text import quote_text
+from wineclass.io.cells.size_limits import MAX_CELLS, check_column_count, check_limit
+from wineclass.io.cells.table import Input, Table, format_cell, make_default_names, select_sheet
 from wineclass.io.formats.base import (
     convert_array,
     make_damage_error,
     make_typed_table,
     translate_parser_errors,
 )
-from wineclass.io.limits import MAX_CELLS, check_column_count, check_limit
-from wineclass.io.names import is_label_name
-from wineclass.io.table import Input, Table, format_cell, make_default_names, select_sheet
+from wineclass.io.names.matching import is_label_name
 
 LOAD_SCRIPT = """
 import io, pickle, sys, scipy.io

@@ -5,11 +5,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wineclass.io.cells.size_limits import check_column_count
+from wineclass.io.cells.table import Input, Table
 from wineclass.io.formats import metadata
 from wineclass.io.formats.base import BLOCK_CELLS, Chunks, make_typed_table, translate_parser_errors
-from wineclass.io.limits import check_column_count
-from wineclass.io.names import is_label_name
-from wineclass.io.table import Input, Table
+from wineclass.io.names.matching import is_label_name
 
 UNNAMED_INDEX = "__index_level_0__"
 ATTRIBUTES = ("unit", "description")

@@ -13,12 +13,13 @@ import pyarrow as pa
 
 from wineclass.core.exceptions import InputError, Option
 from wineclass.core.text import format_count, quote_text
+from wineclass.io.cells.notes import Notes
+from wineclass.io.cells.numbers import parse_float
+from wineclass.io.cells.size_limits import MAX_SPECTRUM_BYTES, check_column_count, check_limit
+from wineclass.io.cells.table import Block, Input, Options, Table
 from wineclass.io.formats.base import BLOCK_CELLS, make_damage_error, translate_parser_errors
 from wineclass.io.formats.text import open_text
-from wineclass.io.limits import MAX_SPECTRUM_BYTES, check_column_count, check_limit
-from wineclass.io.notes import Notes
-from wineclass.io.numbers import is_monotonic, parse_float
-from wineclass.io.table import Block, Input, Options, Table
+from wineclass.preprocessing.channels import is_monotonic
 
 JCAMP_SUFFIXES = (".jdx", ".dx", ".jcm")
 SPECTRUM_SUFFIXES = (".txt", ".csv", ".tsv", ".dat", ".asc", ".xy", ".dpt", ".prn", *JCAMP_SUFFIXES)

@@ -10,10 +10,10 @@ import chardet
 
 from wineclass.core.exceptions import InputError, Option
 from wineclass.core.text import quote_text
-from wineclass.io.layout import HEAD_ROWS
-from wineclass.io.limits import MAX_LINE_CHARACTERS, check_limit
-from wineclass.io.row_filters import is_comment
-from wineclass.io.table import Input
+from wineclass.io.cells.size_limits import MAX_LINE_CHARACTERS, check_limit
+from wineclass.io.cells.table import Input
+from wineclass.io.layout.grid import HEAD_ROWS
+from wineclass.io.layout.row_filters import is_comment
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 PART_CHARACTERS = 2_000_000

@@ -9,6 +9,9 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 
 from wineclass.core.exceptions import InputError, Option
 from wineclass.core.text import quote_text
+from wineclass.io.cells.numbers import is_number
+from wineclass.io.cells.size_limits import MAX_SHEET_CELLS, MAX_UNPACKED_BYTES, check_limit
+from wineclass.io.cells.table import Input, Table, select_sheet
 from wineclass.io.formats.base import translate_parser_errors
 from wineclass.io.formats.percentages import (
     SHEET_PATH,
@@ -16,11 +19,8 @@ from wineclass.io.formats.percentages import (
     find_xls_percent_cells,
     format_percent,
 )
-from wineclass.io.layout import HEAD_ROWS, format_rows, read_grid, read_transposed
-from wineclass.io.limits import MAX_SHEET_CELLS, MAX_UNPACKED_BYTES, check_limit
-from wineclass.io.numbers import is_number
-from wineclass.io.table import Input, Table, select_sheet
-from wineclass.io.transposition import has_samples_in_columns
+from wineclass.io.layout.grid import HEAD_ROWS, format_rows, read_grid, read_transposed
+from wineclass.io.layout.transposition import has_samples_in_columns
 
 
 def read_workbook(source: Input) -> Table:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from wineclass.core.exceptions import InputError, Option
 from wineclass.core.text import quote_text
-from wineclass.io.table import trim_cells
+from wineclass.io.cells.table import trim_cells
 
 # These mean "no value" in any column, even one of labels.
 MISSING_MARKERS = frozenset({"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "?", "n.d."})
@@ -111,11 +111,6 @@ def parse_float(cell: str) -> float:
     """Return a plain number with either decimal mark, or NaN for anything else."""
     cell = cell.replace(",", ".")
     return float(cell) if re.fullmatch(f"-?{_PLAIN}", cell) else np.nan
-
-
-def is_monotonic(values: np.ndarray) -> bool:
-    """Return whether `values` strictly increase or strictly decrease."""
-    return bool((np.diff(values) > 0).all() or (np.diff(values) < 0).all())
 
 
 def are_decimals(cells: Sequence[str], mark: str) -> bool:

@@ -8,18 +8,9 @@ from typing import Any
 import numpy as np
 
 from wineclass.core.exceptions import InputError
-from wineclass.io.header import (
-    apply_unit_row,
-    find_header,
-    has_only_values,
-    is_unit,
-    make_column_names,
-    parse_orange_roles,
-)
-from wineclass.io.limits import MAX_COLUMNS, MAX_SHEET_CELLS, check_limit
-from wineclass.io.numbers import detect_decimal_marks, is_number, is_value
-from wineclass.io.row_filters import filter_rows, is_comment
-from wineclass.io.table import (
+from wineclass.io.cells.numbers import detect_decimal_marks, is_number, is_value
+from wineclass.io.cells.size_limits import MAX_COLUMNS, MAX_SHEET_CELLS, check_limit
+from wineclass.io.cells.table import (
     Block,
     Input,
     Row,
@@ -29,7 +20,16 @@ from wineclass.io.table import (
     make_default_names,
     make_ragged_row_error,
 )
-from wineclass.io.transposition import AXIS_NAME, is_table_row
+from wineclass.io.layout.header import (
+    apply_unit_row,
+    find_header,
+    has_only_values,
+    is_unit,
+    make_column_names,
+    parse_orange_roles,
+)
+from wineclass.io.layout.row_filters import filter_rows, is_comment
+from wineclass.io.layout.transposition import AXIS_NAME, is_table_row
 
 HEAD_ROWS = 120
 EDGE_COLUMNS = 8  # at each end of a row: enough to distinguish data from a header

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from wineclass.core.exceptions import InputError
-from wineclass.io.header import is_unit
-from wineclass.io.names import LIKELY_LABEL_NAME, ColumnFinder, is_label_name, split_words
-from wineclass.io.numbers import is_monotonic, is_number, is_value, parse_float
-from wineclass.io.row_filters import is_comment
-from wineclass.io.table import Options, Row, count_filled
+from wineclass.io.cells.numbers import is_number, is_value, parse_float
+from wineclass.io.cells.table import Options, Row, count_filled
+from wineclass.io.layout.header import is_unit
+from wineclass.io.layout.row_filters import is_comment
+from wineclass.io.names.matching import ColumnFinder, is_label_name, split_words
+from wineclass.io.names.patterns import LIKELY_LABEL_NAME
+from wineclass.preprocessing.channels import is_monotonic
 
 AXIS_NAME = re.compile(
     r"(?i)\W*(wave[ _.]?(length|number|len)s?|wellen(länge|zahl)|lambda|λ"

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wineclass.core.text import quote_text
-from wineclass.io.names import normalize_text
-from wineclass.io.notes import Notes
-from wineclass.io.numbers import is_number, match_cells, parse_float
-from wineclass.io.remarks import parse_remark
-from wineclass.io.table import Block, Row, format_cell
+from wineclass.io.cells.notes import Notes
+from wineclass.io.cells.numbers import is_number, match_cells, parse_float
+from wineclass.io.cells.table import Block, Row, format_cell
+from wineclass.io.names.matching import normalize_text
+from wineclass.io.names.remarks import parse_remark
 
 COMMENT = r"^\s*(#($|[^A-Z]|[A-Z][a-z_ ,;\t]|[A-Z]+($|[^A-Z/!?]))|%|//|```)"  # not #N/A or #REF!
 is_comment = re.compile(COMMENT).match

@@ -10,21 +10,21 @@ from wineclass.core.exceptions import InputError, Option
 from wineclass.core.text import format_names, quote_text
 from wineclass.core.validation import FloatArray
 from wineclass.data.reading import RELATIVE, RELATIVE_PERCENT, ErrorColumn
-from wineclass.io import names, nondetects
-from wineclass.io.columns import Column
-from wineclass.io.companions import Companion, resolve_unit
-from wineclass.io.grammar import parse_value_name
-from wineclass.io.numbers import match_cells
-from wineclass.io.remarks import choose_coverage_factor, parse_description
-from wineclass.io.roles import ColumnRoles
-from wineclass.io.table import Table
-from wineclass.io.units import compute_conversion_factor, parse_unit
-from wineclass.io.values import (
-    SHORT_SENTINELS,
+from wineclass.io.cells.columns import Column
+from wineclass.io.cells.numbers import match_cells
+from wineclass.io.cells.sentinels import SHORT_SENTINELS, read_finite_values
+from wineclass.io.cells.table import Table
+from wineclass.io.names import matching, patterns
+from wineclass.io.names.grammar import parse_value_name
+from wineclass.io.names.remarks import choose_coverage_factor, parse_description
+from wineclass.io.names.units import compute_conversion_factor, parse_unit
+from wineclass.io.roles.assignment import ColumnRoles
+from wineclass.io.roles.companions import Companion, resolve_unit
+from wineclass.io.values import censoring
+from wineclass.io.values.missing import (
     TrainingValues,
     check_non_negative,
     note_missing_cells,
-    read_finite_values,
 )
 
 FACTOR_NOTE = "The coverage factor of the errors is taken from"
@@ -44,7 +44,7 @@ class AnnotationReader:
         self.notes, self.coverage_factor, self.training = table.notes, coverage_factor, training
         self.ignored = [name for name, role in assigned.roles.items() if role == "ignored"]
         unused = [columns[name] for name in self.ignored]
-        factors = [c for c in unused if names.COVERAGE_NAME.fullmatch(c.words) and c.is_numeric]
+        factors = [c for c in unused if patterns.COVERAGE_NAME.fullmatch(c.words) and c.is_numeric]
         self.coverage_column = factors[0].name if factors else None
         self.unit_column = next((c.name for c in unused if c.words in ("unit", "units")), None)
         self.row_unit = ""
@@ -57,11 +57,11 @@ class AnnotationReader:
         described = {} if coverage_factor else self._read_descriptions(table, assigned)
         errors = [c for c in assigned.companions.values() if c.role == "error"]
         self.features_without_factor = {
-            names.split_unit(c.feature)[0]
+            matching.split_unit(c.feature)[0]
             for c in errors
             if c.coverage_factor is None and c.feature not in described
         }
-        self.features_with_errors = {names.split_unit(c.feature)[0] for c in errors}
+        self.features_with_errors = {matching.split_unit(c.feature)[0] for c in errors}
         for name, companion in assigned.companions.items():
             feature = columns[companion.feature]
             unit = table.units.get(feature.name) or parse_value_name(feature.name).unit
@@ -180,7 +180,7 @@ class AnnotationReader:
             sides, flags, stated_limits = [], feature.annotations.limits, {}
             for name, companion in self.companions.get(feature.name, {}).items():
                 if companion.kind == "flag":
-                    stated_flags = nondetects.read_limit_flags(columns[name], companion)
+                    stated_flags = censoring.read_limit_flags(columns[name], companion)
                     flags = stated_flags if flags is None else np.where(flags, flags, stated_flags)
                     continue
                 stated = self._read_amounts(columns[name], companion, feature, values)
@@ -194,7 +194,7 @@ class AnnotationReader:
                 errors[index] = np.where(np.isnan(stated), inline / row_factors, stated)
             if index in errors:
                 errors[index][np.isnan(values)] = np.nan  # a non-detect's error is its limit
-            flags = nondetects.fill_limits(
+            flags = censoring.fill_limits(
                 feature, values, flags, stated_limits, self.training, self.notes
             )
             if flags is not None:

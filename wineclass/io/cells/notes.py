@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from numpy.typing import NDArray
 
 from wineclass.core.text import format_count, format_names
-from wineclass.io.remarks import parse_remark
+from wineclass.io.names.remarks import parse_remark
 
 MAX_LISTED_ROWS = 5
 MAX_LISTED_NAMES = 20

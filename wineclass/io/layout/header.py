@@ -8,11 +8,13 @@ from itertools import accumulate
 import numpy as np
 
 from wineclass.core.exceptions import InputError
-from wineclass.io.grammar import is_error_marker
-from wineclass.io.names import ID_NAME, ColumnFinder, is_label_name, normalize_text, split_words
-from wineclass.io.numbers import is_monotonic, is_number, is_value, parse_float
-from wineclass.io.row_filters import is_comment
-from wineclass.io.table import Options, Row, count_filled, make_default_name
+from wineclass.io.cells.numbers import is_number, is_value, parse_float
+from wineclass.io.cells.table import Options, Row, count_filled, make_default_name
+from wineclass.io.layout.row_filters import is_comment
+from wineclass.io.names.grammar import is_error_marker
+from wineclass.io.names.matching import ColumnFinder, is_label_name, normalize_text, split_words
+from wineclass.io.names.patterns import ID_NAME
+from wineclass.preprocessing.channels import is_monotonic
 
 AXIS_CELLS = 40  # enough to distinguish wavelengths from a spectrum
 is_unit = re.compile(

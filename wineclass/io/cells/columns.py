@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from wineclass.io import background
-from wineclass.io.names import split_words
-from wineclass.io.numbers import FLOAT, MISSING_MARKERS, Numbers, match_cells, parse_numbers
-from wineclass.io.table import Block, Table, make_default_name, trim_cells
-from wineclass.io.units import compute_conversion_factor
+from wineclass.io.cells import background
+from wineclass.io.cells.numbers import FLOAT, MISSING_MARKERS, Numbers, match_cells, parse_numbers
+from wineclass.io.cells.table import Block, Table, make_default_name, trim_cells
+from wineclass.io.names.matching import split_words
+from wineclass.io.names.units import compute_conversion_factor
 
 SAMPLE_ROW_COUNT = 2000
 MIN_THREADED_ROWS = 20_000

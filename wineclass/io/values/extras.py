@@ -8,8 +8,8 @@ from pandas.api.extensions import ExtensionArray
 
 from wineclass.core.exceptions import InputError
 from wineclass.core.text import quote_text
-from wineclass.io.columns import Column
-from wineclass.io.numbers import FLOAT, match_cells
+from wineclass.io.cells.columns import Column
+from wineclass.io.cells.numbers import FLOAT, match_cells
 
 MISSING_VALUES_COLUMN = "missing_values"
 _INTEGER = r"^(0|-?[1-9]\d{0,18})$"

@@ -6,8 +6,8 @@ from math import isclose
 
 from wineclass.core.exceptions import InputError, Option
 from wineclass.core.text import format_names
-from wineclass.io.grammar import parse_coverage, parse_name
-from wineclass.io.names import normalize_text
+from wineclass.io.names.grammar import parse_coverage, parse_name
+from wineclass.io.names.matching import normalize_text
 
 _ERROR_WORD = re.compile(
     r"(?i)\berr(or|eur)?s?\b|uncert|±|\+/-|confidence int|coverage factor|fehler|unsicher|incertit"

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from wineclass.core.exceptions import InputError
-from wineclass.io.encoders import ENCODERS, Encoder, WriteChunk, encode_csv
+from wineclass.io.writing.encoders import ENCODERS, Encoder, WriteChunk, encode_csv
 
 type PathLike = str | os.PathLike[str]
 

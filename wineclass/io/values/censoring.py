@@ -7,13 +7,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wineclass.core.validation import FloatArray
-from wineclass.io.columns import Column, build_columns
-from wineclass.io.companions import LOWER_LIMIT_FLAG, UPPER_LIMIT_FLAG, Companion
-from wineclass.io.identifiers import has_id_name
-from wineclass.io.notes import Notes
-from wineclass.io.numbers import match_cells
-from wineclass.io.table import Block, Table
-from wineclass.io.values import TrainingValues
+from wineclass.io.cells.columns import Column, build_columns
+from wineclass.io.cells.notes import Notes
+from wineclass.io.cells.numbers import match_cells
+from wineclass.io.cells.table import Block, Table
+from wineclass.io.roles.companions import LOWER_LIMIT_FLAG, UPPER_LIMIT_FLAG, Companion
+from wineclass.io.roles.identifiers import has_id_name
+from wineclass.io.values.missing import TrainingValues
 
 LIMIT_NOTES = {
     -1: "Read as upper limits; a method that needs a value uses half the limit",

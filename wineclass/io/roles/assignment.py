@@ -7,9 +7,12 @@ from dataclasses import dataclass, field, replace
 from wineclass.core.exceptions import InputError, Option
 from wineclass.core.text import format_names, quote_text
 from wineclass.data.reading import ROLES, ErrorColumn
-from wineclass.io import identifiers, labels, names
-from wineclass.io.columns import Column
-from wineclass.io.companions import (
+from wineclass.io.cells.columns import Column
+from wineclass.io.cells.notes import Notes
+from wineclass.io.cells.table import Table
+from wineclass.io.names import matching, patterns
+from wineclass.io.roles import identifiers, labels
+from wineclass.io.roles.companions import (
     Companion,
     apply_settings,
     check_coverage_factor,
@@ -17,8 +20,6 @@ from wineclass.io.companions import (
     detect_correlations,
     resolve_relative_units,
 )
-from wineclass.io.notes import Notes
-from wineclass.io.table import Table
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,12 @@ class RoleSettings:
                 raise InputError(
                     f"{quote_text(role)} is not a role; choose from {format_names(ROLES, 20)}."
                 )
-            roles[names.find_column(column, columns)] = role
+            roles[matching.find_column(column, columns)] = role
         roles = dict.fromkeys(self.resolve_error_columns(columns), "error") | roles
         for role, choice in (("group", self.group), ("label", self.label)):
             if choice is not None and choice is not False:
                 roles = {name: "ignored" if old == role else old for name, old in roles.items()}
-                roles[names.find_column(choice, columns)] = role
+                roles[matching.find_column(choice, columns)] = role
         for role in ("label", "id", "group", "weight"):
             if len(several := [name for name in roles if roles[name] == role]) > 1:
                 raise InputError(f"only one of {format_names(several)} can be the {role}.")
@@ -56,13 +57,13 @@ class RoleSettings:
     def resolve_kept_columns(self, columns: Sequence[str]) -> list[str]:
         """Return `keep` under the file's own column names."""
         kept = [self.keep] if isinstance(self.keep, str) else self.keep or ()
-        return [names.find_column(name, columns) for name in kept]
+        return [matching.find_column(name, columns) for name in kept]
 
     def resolve_error_columns(self, columns: Sequence[str]) -> dict[str, ErrorColumn]:
         """Return `error_columns` under the file's own column names."""
         return {
-            names.find_column(name, columns): replace(
-                setting, feature=setting.feature and names.find_column(setting.feature, columns)
+            matching.find_column(name, columns): replace(
+                setting, feature=setting.feature and matching.find_column(setting.feature, columns)
             )
             for name, setting in (self.error_columns or {}).items()
         }
@@ -115,10 +116,10 @@ def assign_roles(
     ignore_columns(
         "acquisition data", lambda c: is_acquisition_data(c) and c.name != declared_label
     )
-    if any(map(names.SURVEY_MAGNITUDE_NAME.match, columns)):
-        ignore_columns("acquisition data", lambda c: names.SURVEY_COUNT_NAME.fullmatch(c.name))
+    if any(map(patterns.SURVEY_MAGNITUDE_NAME.match, columns)):
+        ignore_columns("acquisition data", lambda c: patterns.SURVEY_COUNT_NAME.fullmatch(c.name))
     for column in get_unassigned():  # a detection in a sample makes it an outlier
-        if column.is_undetected and not names.is_label_name(column.name):
+        if column.is_undetected and not matching.is_label_name(column.name):
             roles[column.name] = "feature"
     assign_first("weight", list(filter(_is_weight, get_unassigned())))
 
@@ -128,7 +129,7 @@ def assign_roles(
         column
         for column in columns.values()
         if (column.name not in roles or column is label)
-        and (not identifiers.is_serial(column, first) or names.is_label_name(column.name))
+        and (not identifiers.is_serial(column, first) or matching.is_label_name(column.name))
     ]
     ranks = labels.rank_labels(candidates, declared_label)
     if label is None and settings.label is not False:
@@ -213,19 +214,19 @@ def is_acquisition_data(column: Column) -> bool:
     """Return whether a column describes the measurement, and not the sample."""
     words = column.words
     # A survey numbers its fields, but a magnetic field is measured.
-    if words == "field" or names.FLAG_NAME.fullmatch(words):
+    if words == "field" or patterns.FLAG_NAME.fullmatch(words):
         return column.is_integer or (words != "field" and not column.is_numeric)
     return bool(
-        names.ACQUISITION_NAME.fullmatch(words)
-        or names.COVERAGE_NAME.fullmatch(words)
-        or names.SURVEY_NAME.fullmatch(column.name)
+        patterns.ACQUISITION_NAME.fullmatch(words)
+        or patterns.COVERAGE_NAME.fullmatch(words)
+        or patterns.SURVEY_NAME.fullmatch(column.name)
     )
 
 
 def _check_wide_layout(columns: Sequence[Column], roles: Mapping[str, str]) -> None:
     """Refuse one row per sample and analyte, which would be read as replicates of one feature."""
-    results = [c for c in columns if names.RESULT_NAME.fullmatch(c.words) and c.is_numeric]
-    analytes = [c for c in columns if results and names.ANALYTE_NAME.fullmatch(c.words)]
+    results = [c for c in columns if patterns.RESULT_NAME.fullmatch(c.words) and c.is_numeric]
+    analytes = [c for c in columns if results and patterns.ANALYTE_NAME.fullmatch(c.words)]
     ids = [c for c in columns if analytes and roles[c.name] in ("id", "group")]
     if ids and analytes[0].distinct_count > 1 and identifiers.has_repeated_cells(ids[0]):
         raise InputError(
@@ -237,16 +238,16 @@ def _check_wide_layout(columns: Sequence[Column], roles: Mapping[str, str]) -> N
 
 
 def _is_weight(column: Column) -> bool:
-    if not names.WEIGHT_NAME.fullmatch(column.words) or not column.is_numeric:
+    if not patterns.WEIGHT_NAME.fullmatch(column.words) or not column.is_numeric:
         return False
     # In a laboratory, "Sample weight (g)" is a measurement.
-    return not names.split_unit(column.name)[1] and column.name.casefold() != "sample weight"
+    return not matching.split_unit(column.name)[1] and column.name.casefold() != "sample weight"
 
 
 def _find_coordinates(columns: Sequence[Column]) -> set[Column]:
     all_words = "\n".join(column.words for column in columns)
     coordinates: set[Column] = set()
-    for axes in names.COORDINATE_AXES:
+    for axes in patterns.COORDINATE_AXES:
         if all(axis.search(all_words) for axis in axes):
             first, second = (
                 {c: axis.sub("", c.words, 1) for c in columns if axis.search(c.words)}

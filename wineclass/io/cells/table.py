@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from wineclass.core.exceptions import InputError
 from wineclass.core.text import format_count, format_names, quote_text
-from wineclass.io import background
-from wineclass.io.limits import MAX_CELLS, check_column_count, check_limit
-from wineclass.io.notes import Notes
+from wineclass.io.cells import background
+from wineclass.io.cells.notes import Notes
+from wineclass.io.cells.size_limits import MAX_CELLS, check_column_count, check_limit
 
 type Row = list[str]
 

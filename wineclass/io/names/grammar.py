@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import pairwise
 from statistics import NormalDist
 
-from wineclass.io.units import parse_unit
+from wineclass.io.names.units import parse_unit
 
 MAX_NAME_LENGTH = 150  # a longer name is a sentence, and slow to parse
 _TOKEN = re.compile(

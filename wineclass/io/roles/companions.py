@@ -10,12 +10,12 @@ import numpy as np
 from wineclass.core.exceptions import InputError, Option
 from wineclass.core.text import quote_text
 from wineclass.data.reading import RELATIVE, RELATIVE_PERCENT, ErrorColumn
-from wineclass.io import grammar
-from wineclass.io.columns import Column
-from wineclass.io.names import ColumnFinder, split_unit
-from wineclass.io.numbers import match_cells
-from wineclass.io.units import compute_conversion_factor, parse_unit
-from wineclass.io.values import SHORT_SENTINELS, read_finite_values
+from wineclass.io.cells.columns import Column
+from wineclass.io.cells.numbers import match_cells
+from wineclass.io.cells.sentinels import SHORT_SENTINELS, read_finite_values
+from wineclass.io.names import grammar
+from wineclass.io.names.matching import ColumnFinder, split_unit
+from wineclass.io.names.units import compute_conversion_factor, parse_unit
 
 UPPER_LIMIT_FLAG = r"(?i)^([<≤]=? ?[a-z]*|ul?|nd|bdl|upper)$"
 LOWER_LIMIT_FLAG = r"(?i)^([>≥]=? ?[a-z]*|ll|lower)$"

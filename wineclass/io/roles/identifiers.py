@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from wineclass.io import names
-from wineclass.io.columns import SAMPLE_ROW_COUNT, Column
-from wineclass.io.numbers import match_cells
+from wineclass.io.cells.columns import SAMPLE_ROW_COUNT, Column
+from wineclass.io.cells.numbers import match_cells
+from wineclass.io.names import matching, patterns
 
 MAX_ROWS_PER_ID = 20  # with more, a column needs the name of a specimen to be an id
 MAX_PLAIN_REPLICATES = 10  # in a longer series, such as wine_1 to wine_59, the number is a counter
@@ -44,7 +44,7 @@ def rank_ids(columns: Sequence[Column], first: Column, label: Column | None) -> 
         return rows_per_id <= max_rows or bool(find_groups([column], label))
 
     def rank_column(column: Column) -> tuple[bool, ...]:
-        is_named = bool(names.ID_NAME.fullmatch(column.words))
+        is_named = bool(patterns.ID_NAME.fullmatch(column.words))
         return not is_named, _is_row_number(column, first), column.distinct_count == 1
 
     return sorted(filter(is_id, columns), key=rank_column)
@@ -52,18 +52,18 @@ def rank_ids(columns: Sequence[Column], first: Column, label: Column | None) -> 
 
 def has_id_name(column: Column) -> bool:
     """Return whether a column's name, and for a counter its type, mark it as an id."""
-    if names.ID_NAME.fullmatch(column.words):
+    if patterns.ID_NAME.fullmatch(column.words):
         return True
     if column.heading is None or column.name == "NO":  # nitric oxide
         return False
     is_discrete = column.is_integer or not column.is_numeric  # an index can be measured
-    return is_discrete and bool(names.COUNTER_NAME.fullmatch(column.words))
+    return is_discrete and bool(patterns.COUNTER_NAME.fullmatch(column.words))
 
 
 def has_replicate_ids(column: Column) -> bool:
     """Return whether a column is named like an id, and has many values with a few rows each."""
     count = column.distinct_count
-    is_named = has_id_name(column) or names.GROUP_NAME.fullmatch(column.words)
+    is_named = has_id_name(column) or patterns.GROUP_NAME.fullmatch(column.words)
     max_rows = count * min(count, MAX_PLAIN_REPLICATES)
     return bool(is_named) and count >= MIN_GROUP_COUNT and column.filled_count <= max_rows
 
@@ -78,7 +78,7 @@ def is_serial(column: Column, first: Column) -> bool:
         return False
     if column is first and not column.heading and np.median(column.finite_values) >= 1e5:
         return True
-    if names.CATALOGUE_NAME.fullmatch(column.words) and np.median(column.finite_values) >= 1e4:
+    if patterns.CATALOGUE_NAME.fullmatch(column.words) and np.median(column.finite_values) >= 1e4:
         return True
     match_count = match_cells(column.sample.text, r"^(0\d+|\d{12,}[1-9]0*)$").sum()
     return bool(match_count >= (2 if column.filled_count > 10 else 1))  # one can be a typo
@@ -103,7 +103,7 @@ def find_groups(columns: Sequence[Column], label: Column | None) -> list[Column]
     return [
         column
         for column in columns
-        if names.GROUP_NAME.fullmatch(column.words)
+        if patterns.GROUP_NAME.fullmatch(column.words)
         and (column.is_integer or not column.is_numeric)
         and column.distinct_count >= min(MIN_GROUP_COUNT, len(column.cells) / 2)
         and has_repeated_cells(column)
@@ -146,8 +146,8 @@ def has_replicate_suffixes(ids: Column, label: Column | None, classes: Collectio
         return False
     if match_cells(ids.sample.text, f"(?i){_NAMED_SUFFIX}{_EXTENSION}").any():
         return True
-    class_keys = {names.make_key(str(c)) for c in (label.keys.unique() if label else classes)}
-    if len(sizes) < 2 or any(names.make_key(stem) in class_keys for stem in sizes.index[:1000]):
+    class_keys = {matching.make_key(str(c)) for c in (label.keys.unique() if label else classes)}
+    if len(sizes) < 2 or any(matching.make_key(stem) in class_keys for stem in sizes.index[:1000]):
         return False
     # The numbers of replicates start again for each specimen, and those of a counter do not.
     members = table[table["stem"].isin(sizes.index)].head(10_000)

@@ -1,0 +1,1 @@
+"""Stage 2: locating the header and the rows of samples in a grid of cells."""

@@ -1,0 +1,1 @@
+"""Interpreting text about columns: their names, units and descriptions."""

@@ -1,0 +1,1 @@
+"""Stage 3: deciding what each column holds."""

@@ -1,0 +1,1 @@
+"""Stage 4: converting columns with roles to values, errors, limits and labels."""
