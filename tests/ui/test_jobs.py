@@ -8,7 +8,7 @@ import wineclass as wc
 from tests.ui.user import TIMEOUT
 from wineclass.evaluation import study
 from wineclass.evaluation.sweeps import SWEEPS, score_run
-from wineclass.ui.pages import classifier
+from wineclass.models.fitting import fit_model
 from wineclass.ui.pages import study as study_page
 
 
@@ -42,9 +42,9 @@ def training(user, gate, monkeypatch):
             gate.record_call(len(curves["train"]) - 1)
             return callback(curves)
 
-        return wc.fit_model(*arguments, callback=report_epoch, **options)
+        return fit_model(*arguments, callback=report_epoch, **options)
 
-    monkeypatch.setattr(classifier, "fit_model", fit_through_gate)
+    monkeypatch.setattr(wc, "fit_model", fit_through_gate)
     user.move_controls(trainer="rp")
     assert gate.reached.wait(TIMEOUT)
     return view

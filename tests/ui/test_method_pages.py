@@ -66,7 +66,7 @@ def test_regions_script_reproduces_the_grid(user, page, uses_components):
         user.edit_sample("Ash", limit=-1)
         user.edit_sample("Hue", measured=False)
     regions, shown = user.run_script()[0]["regions"], user.get_numbers("regions")
-    pd.testing.assert_frame_equal(regions, shown[regions.columns], atol=1e-9)
+    pd.testing.assert_frame_equal(regions.swaplevel().reset_index(), shown, atol=1e-9)
     assert regions["predicted"].nunique() > 1
 
 
@@ -177,9 +177,9 @@ def test_split_percents_reach_the_page_and_its_script(user):
     user.move_controls(test_percent=50)
     user.move_controls(validation_percent=0)
     variables, output = user.run_script()
-    assert len(variables["validation"]) == 0
+    assert len(variables["split"].validation) == 0
     assert len(variables["test"]) == user.get_numbers("confusion").sum(axis=None) == 90
-    assert user.view.summary.sentence.split(" (")[0] in output
+    assert str(user.get_numbers("confusion")) in output
     user.move_controls(validation_percent=50)
     assert "50% validation rows and 50% test rows" in user.view.summary.sentence
 
@@ -204,7 +204,7 @@ def test_kmeans_silhouettes_match_scikit_learn(user):
     table, clusters = user.get_numbers("elbow"), user.get_numbers("silhouettes")["cluster"]
     assert_allclose(table.loc[3, "silhouette"], silhouette_score(X, clusters, metric="cityblock"))
     assert_allclose(table.loc[1, "objective"], np.abs(X - np.median(X, axis=0)).sum(), rtol=0.01)
-    assert_allclose(table, np.array([*user.run_script()[0]["scores"].values()], dtype=float))
+    assert_allclose(table, user.run_script()[0]["scores"])
     user.click_card("elbow", x=0.2)
     user.assert_complete()
 

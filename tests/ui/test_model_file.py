@@ -6,7 +6,6 @@ import wineclass as wc
 from tests.ui.user import User, make_table
 from wineclass.models.families import FAMILIES
 from wineclass.ui import TABLE_VARIABLE
-from wineclass.ui.state import application
 
 
 @pytest.mark.slow
@@ -23,7 +22,7 @@ def test_uploaded_model_gives_the_verdicts_without_a_refit(script_user, family, 
     content = user.download_file(view.downloads["model"])
     assert wc.load_model(content).scores == user.run_script()[0]["model"].scores != {}
 
-    monkeypatch.delattr(application, "fit_model")
+    monkeypatch.setattr(wc, "fit_model", None)
     user.upload_table(content, "lab.wcm")
     assert f"Method: {wc.Method(family).name}" in user.get_content("notes")["lines"]
     user.open_page("New samples", seed=4)

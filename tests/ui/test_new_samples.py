@@ -8,7 +8,6 @@ import pytest
 import wineclass as wc
 from tests.ui.user import TIMEOUT, make_table
 from wineclass.ui.pages.new_samples import OUTPUT_FORMATS
-from wineclass.ui.state import application
 
 
 @pytest.fixture
@@ -102,12 +101,12 @@ def test_upload_after_a_log_scaled_feature_is_dropped(user, table):
 def test_shifted_feature_is_named_before_any_result(user, table, monkeypatch):
     reached, released = threading.Event(), threading.Event()
 
-    def fit_when_released(*arguments):
+    def fit_when_released(*arguments, fit_model=wc.fit_model, **options):
         reached.set()
         released.wait(TIMEOUT)
-        return wc.fit_model(*arguments)
+        return fit_model(*arguments, **options)
 
-    monkeypatch.setattr(application, "fit_model", fit_when_released)
+    monkeypatch.setattr(wc, "fit_model", fit_when_released)
     view = user.open_page("New samples")
     monkeypatch.setattr(view.worker, "wait", lambda timeout: None)
     user.upload_file("new.csv", get_samples(table).assign(f2=120))

@@ -40,11 +40,9 @@ def test_script_data(configured):
         ("Network", {"trainer": "lm", "network": "cascade", "target": "class_number"}),
     ],
 )
-def test_script_prints_confusion_and_headline(configured, title, values):
-    headline = configured.open_page(title, **values).summary.sentence.partition(" (")[0]
-    output = configured.run_script()[1]
-    assert str(configured.get_numbers("confusion")) in output
-    assert headline in output.splitlines()
+def test_script_prints_confusion(configured, title, values):
+    configured.open_page(title, **values)
+    assert str(configured.get_numbers("confusion")) in configured.run_script()[1]
 
 
 def test_script_uncertainty(configured):

@@ -150,7 +150,7 @@ def test_handler_exception_shows_a_message_and_keeps_the_state(user, monkeypatch
     user.assert_complete()
 
 
-@pytest.mark.parametrize("function", ["find_default_pair", "means"], ids=["controls", "draw"])
+@pytest.mark.parametrize("function", ["find_default_pair", "append_unit"], ids=["controls", "draw"])
 def test_view_exception_shows_a_message(user, monkeypatch, function):
     monkeypatch.setattr(data, function, raise_key_error)
     assert "unexpected error" in user.open_page("Data").summary.sentence

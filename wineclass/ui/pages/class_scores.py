@@ -2,19 +2,16 @@
 
 import pandas as pd
 
-from wineclass.evaluation.class_scores import (
-    compute_class_scores,
-    compute_roc_curves,
-    predict_held_out,
-)
-from wineclass.evaluation.importance import rank_features
 from wineclass.ui import figures
 from wineclass.ui.form import Form
 from wineclass.ui.formatting import format_rates
 from wineclass.ui.pages.method_choice import add_method_choice
+from wineclass.ui.scripts import Recorded, format_script, record_import, wc
 from wineclass.ui.state import AppState, cache_by
 from wineclass.ui.state.application import BASE_MODEL_KEY, Progress, Settings
 from wineclass.ui.view import NextStep, View
+
+class_scores = record_import("wineclass.evaluation", "class_scores")
 
 
 class ClassScoresView(View):
@@ -30,11 +27,12 @@ class ClassScoresView(View):
 
     def draw(self, state: AppState, settings: Settings) -> None:
         probabilities = _predict_held_out(state, progress=self.checkpoint)
-        curves = compute_roc_curves(probabilities, state.data)
+        curves = class_scores.compute_roc_curves(probabilities, state.recorded_data).value
         numbers = pd.concat(curves, names=["class", "point"])
         figure = figures.plot_roc_curves.spec(curves)
         self.cards["roc"].show_chart("ROC curves, each class against the rest", figure, numbers)
-        scores = compute_class_scores(probabilities, state.data)
+        recorded_scores = class_scores.compute_class_scores(probabilities, state.recorded_data)
+        scores = recorded_scores.value
         table = format_rates(scores, "sensitivity", "specificity", "precision").round(3)
         title = "Five-fold cross-validation, with 95% intervals"
         self.cards["classes"].show_table(title, table.rename(columns={"auc": "AUC"}), scores)
@@ -48,30 +46,25 @@ class ClassScoresView(View):
         note = "Sensitivity is also called recall or completeness, and precision is called purity."
         self.summary.show_text(sentence, note)
 
-        ranking = _rank_features(state, progress=self.checkpoint)
+        recorded_ranking = _rank_features(state, progress=self.checkpoint)
+        ranking = recorded_ranking.value
         figure = figures.plot_importances.spec(ranking)
         self.cards["importances"].show_chart("Held-out permutation importances", figure, ranking)
         if ranking["low"].iloc[0] > 0:
             sentence += f" It relies most on the {ranking.index.name} “{ranking.index[0]}”."
-        script = state.format_script(
-            "from wineclass.evaluation.class_scores import compute_class_scores, predict_held_out",
-            f"method = wc.{state.base_method!r}",
-            f"probabilities = predict_held_out(method, data, random_state={state.seed})",
-            "scores = compute_class_scores(probabilities, data)",
-            f"ranking = wc.rank_features(method, data, random_state={state.seed})",
-            'print(scores, ranking, sep="\\n")',
-            split=False,
-        )
+        script = format_script(recorded_scores.assign_to("scores"), recorded_ranking)
         self.summary.show_text(sentence, note, script)
 
 
 @cache_by(*BASE_MODEL_KEY, max_size=4)
-def _predict_held_out(state: AppState, *, progress: Progress) -> pd.DataFrame:
-    return predict_held_out(
-        state.base_method, state.data, random_state=state.seed, progress=progress
-    )
+def _predict_held_out(state: AppState, *, progress: Progress) -> Recorded:
+    return class_scores.predict_held_out(
+        state.base_method, state.recorded_data, random_state=state.seed, progress=progress
+    ).assign_to("probabilities")
 
 
 @cache_by(*BASE_MODEL_KEY, max_size=4)
-def _rank_features(state: AppState, *, progress: Progress) -> pd.DataFrame:
-    return rank_features(state.base_method, state.data, random_state=state.seed, progress=progress)
+def _rank_features(state: AppState, *, progress: Progress) -> Recorded:
+    return wc.rank_features(
+        state.base_method, state.recorded_data, random_state=state.seed, progress=progress
+    ).assign_to("ranking")

@@ -3,19 +3,14 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from wineclass.data.dataset import Dataset
-from wineclass.evaluation.scores import confusion
 from wineclass.metrics import METRICS
-from wineclass.models.fitting import fit_model
 from wineclass.models.methods import Method
-from wineclass.models.model import Model
 from wineclass.preprocessing.scaling import SCALINGS
 from wineclass.ui import figures
 from wineclass.ui.form import Form
+from wineclass.ui.scripts import Recorded, wc
 from wineclass.ui.state import AppState, cache_by
 from wineclass.ui.state.application import Settings
 from wineclass.ui.view import View
@@ -31,13 +26,14 @@ SCALING_LABELS = {"auto": "the metric's default"} | {
 class Evaluation(NamedTuple):
     """A model fitted on the training rows, with its results on the test rows."""
 
-    model: Model
-    predicted: NDArray[Any]
-    confusion: pd.DataFrame
+    model: Recorded
+    predicted: Recorded
+    confusion: Recorded
 
     @property
     def accuracy(self) -> float:
-        return float(np.trace(self.confusion) / self.confusion.to_numpy().sum())
+        counts = self.confusion.value.to_numpy()
+        return float(counts.trace() / counts.sum())
 
 
 class ClassifierView(View):
@@ -68,13 +64,27 @@ class ClassifierView(View):
 
 
 def fit_and_evaluate(state: AppState, method: Method, **fit_params: Any) -> Evaluation:
-    train, _, test = state.split
-    model = fit_model(method, train, **{"random_state": state.seed, **fit_params})
-    predicted = model.predict(test)
-    return Evaluation(model, predicted, confusion(test.labels, predicted, state.training.classes))
+    split = state.recorded_split
+    model = wc.fit_model(method, split.train, **{"random_state": state.seed, **fit_params})
+    return evaluate_model(state, model)
+
+
+def evaluate_model(state: AppState, model: Recorded) -> Evaluation:
+    model, test = model.assign_to("model"), state.recorded_split.test
+    predicted = model.predict(test).assign_to("predicted")
+    return Evaluation(model, predicted, count_predictions(state, test, predicted))
 
 
 evaluate_method = cache_by("split_settings", "seed", max_size=16)(fit_and_evaluate)
+
+
+def count_predictions(state: AppState, test: Recorded, predicted: Recorded) -> Recorded:
+    """Return the confusion matrix, with every class of the table."""
+    return wc.confusion(test.labels, predicted, state.recorded_data.classes)
+
+
+def subsample_rows(rows: Recorded, stride: int) -> Recorded:
+    return rows.take(slice(None, None, stride)) if stride > 1 else rows
 
 
 def get_test_stride(state: AppState) -> int:
@@ -83,14 +93,14 @@ def get_test_stride(state: AppState) -> int:
 
 
 @cache_by("split_settings", "seed")
-def select_test_samples(state: AppState) -> Dataset:
+def select_test_samples(state: AppState) -> Recorded:
     """Return evenly spaced test rows, few enough for a menu and for a quick slider."""
-    return state.split.test.take(slice(None, None, get_test_stride(state)))
+    return subsample_rows(state.recorded_split.test, get_test_stride(state)).assign_to("test")
 
 
 @cache_by("split_settings", "seed")
 def format_test_sample_labels(state: AppState) -> dict[int, str]:
-    test = select_test_samples(state)
+    test = select_test_samples(state).value
     rows = enumerate(zip(test.X.index, test.labels, strict=True))
     return {index: f"{name} (class {label})" for index, (name, label) in rows}
 

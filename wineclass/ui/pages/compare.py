@@ -21,6 +21,7 @@ from wineclass.ui.formatting import format_score_table, format_suspect_table
 from wineclass.ui.pages.method_choice import get_pin_name, list_methods
 from wineclass.ui.pages.new_samples import create_verdict_report
 from wineclass.ui.report import build_report
+from wineclass.ui.scripts import format_script, record_equivalent, wc
 from wineclass.ui.state import AppState, SampleDraft, TrainingTable
 from wineclass.ui.state.application import Settings
 from wineclass.ui.view import JobView, NextStep
@@ -107,7 +108,8 @@ class CompareView(JobView):
         self, state: AppState, settings: Settings, result: tuple[Comparison, list[str]]
     ) -> None:
         comparison, best_names = result
-        shorten = partial(_remove_steps_from_names, state, self.get_job(state, settings).methods)
+        job = self.get_job(state, settings)
+        shorten = partial(_remove_steps_from_names, state, job.methods)
         table, is_complete = comparison.table, comparison.progress == 1
         shown = table.assign(method=table["method"].map(shorten))
         title = "Cross-validation, {folds} folds × {repeats}".format(**comparison.settings)
@@ -131,7 +133,7 @@ class CompareView(JobView):
             notes.insert(0, f"The methods follow the steps {' → '.join(state.preprocessing)}.")
         if best_names:
             notes.append(f"The best settings on all rows are: {'; '.join(best_names)}.")
-        script = _format_script(state, self.get_job(state, settings)) if is_complete else ""
+        script = _format_script(state, job, comparison) if is_complete else ""
         self.summary.show_text(shorten(comparison.summary), " ".join(notes), script)
         if is_complete:
             create_report = partial(_create_report, state, comparison)
@@ -163,16 +165,11 @@ def _find_best_name(method: Method, state: AppState) -> str:
         return f"none for {method.family}"
 
 
-def _format_script(state: AppState, job: Job) -> str:
-    return state.format_script(
-        "methods = [",
-        *(f"    wc.{method!r}," for method in job.methods),
-        "]",
-        f"comparison = wc.compare(data, methods, repeats={job.repeats}, random_state={job.seed})",
-        "print(comparison.table)",
-        "print(comparison.summary)",
-        split=False,
-    )
+def _format_script(state: AppState, job: Job, result: Comparison) -> str:
+    options = {"repeats": job.repeats, "random_state": job.seed}
+    comparison = record_equivalent(result, wc.compare, state.recorded_data, job.methods, **options)
+    comparison = comparison.assign_to("comparison")
+    return format_script(comparison.table, comparison.summary)
 
 
 def _create_report(state: AppState, comparison: Comparison) -> bytes:

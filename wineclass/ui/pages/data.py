@@ -7,25 +7,21 @@ import pandas as pd
 
 from wineclass.core.text import format_count
 from wineclass.data.dataset import Dataset
-from wineclass.data.summaries import ALL, correlations, covariances, means
-from wineclass.preprocessing.scaling import Scaler
+from wineclass.data.summaries import ALL
 from wineclass.ui import figures
 from wineclass.ui.figures.samples import MAX_POINTS
 from wineclass.ui.figures.style import FigureSpec, append_unit
 from wineclass.ui.form import Form
+from wineclass.ui.scripts import Recorded, format_script, wc
 from wineclass.ui.state import AppState, cache_by
 from wineclass.ui.state.application import Settings
 from wineclass.ui.view import NextStep, View
 
-MATRICES = {"correlation": correlations, "covariance": covariances}
+MATRICES = {"correlation": wc.correlations, "covariance": wc.covariances}
 MAX_HEATMAP_FEATURES = 32
 MAX_HEATMAP_CLASSES = 3
 MAX_PAIR_CANDIDATES = 100
 MAX_PAIR_CORRELATION = 0.85  # above this, a second feature adds little to the default plot
-NORMALIZATION_CODE = [
-    'X = wc.Scaler("l2").set_output(transform="pandas").fit_transform(data.values)',
-    "data = wc.Dataset(X, data.y)",
-]
 
 
 class DataPageView(View):
@@ -76,11 +72,15 @@ class DataView(DataPageView):
     def draw(self, state: AppState, settings: Settings) -> None:
         is_normalized, features = settings["normalized"], _select_heatmap_features(state)
         matrix, x, y = settings["matrix"], settings["x"], settings["y"]
-        data, class_means = _compute_means(state, is_normalized)
+        table, means = _compute_means(state, is_normalized)
+        data = table.value
+        class_means = means.value.rename(lambda name: append_unit(name, data.units))
+        class_means = class_means.rename_axis("feature")
         # Normalizing does not change correlations, and identical content is not redrawn.
-        matrices, numbers = _compute_matrices(
+        recorded_matrices, numbers = _compute_matrices(
             state, matrix, is_normalized and matrix != "correlation"
         )
+        matrices = recorded_matrices.value
         classes = list(matrices)[1:]
         if isinstance(shown := settings["shown"], str):
             keys = [list(matrices)[int(shown.removeprefix("only "))]]
@@ -95,21 +95,17 @@ class DataView(DataPageView):
         scatter, correlation_note = _describe_pair(state, is_normalized, x, y)
         self.cards["pair"].show_chart(f"{y} against {x}", scatter)
 
-        notes, selection = [correlation_note], "data"
+        notes = [correlation_note]
         if len(features) < len(data.features):
             notes.append(f"The heatmaps show {len(features)} evenly spaced features.")
-            selection = f"data.select({features!r})"
         if "images" in scatter["layout"]:
             notes.append("Every row is a dot, and each class's most isolated rows are markers.")
-        script_lines = NORMALIZATION_CODE.copy() if is_normalized else []
-        script_lines.append(f"matrices = wc.{MATRICES[matrix].__name__}({selection})")
-        script_lines += ['print(matrices["all"])', "print(wc.means(data).T)"]
         class_count = format_count(len(classes), "class")
         sentence = f"{len(data):,} samples in {class_count}, with {len(data.features)} features."
         if len(classes) > 1:
             best = state.training.ranked_features[0]
             sentence += f" The most discriminative single feature is “{best}”."
-        script = state.format_script(*script_lines, split=False)
+        script = format_script(recorded_matrices[ALL], means)
         self.summary.show_text(sentence, " ".join(notes), script)
 
     def click_matrices(self, x: int, y: int, **_: Any) -> None:
@@ -131,30 +127,29 @@ def find_default_pair(state: AppState) -> tuple[str, str]:
 
 
 @cache_by(max_size=2)
-def _compute_means(state: AppState, is_normalized: bool) -> tuple[Dataset, pd.DataFrame]:
+def _compute_means(state: AppState, is_normalized: bool) -> tuple[Recorded, Recorded]:
     """Return the raw or normalized table, and its means with a row per feature."""
-    data = state.data
+    data = state.recorded_data
     if is_normalized:
-        X = Scaler("l2").set_output(transform="pandas").fit_transform(data.values)
-        data = Dataset(X, data.y)
-    table = means(data).T.rename(lambda name: append_unit(name, data.units))
-    return data, table.rename_axis("feature")
+        X = wc.Scaler("l2").set_output(transform="pandas").fit_transform(data.values)
+        data = wc.Dataset(X.assign_to("X"), data.y).assign_to("normalized")
+    return data, wc.means(data).T
 
 
 @cache_by(max_size=3)
 def _compute_matrices(
     state: AppState, matrix: str, is_normalized: bool
-) -> tuple[dict[Any, pd.DataFrame], pd.DataFrame]:
+) -> tuple[Recorded, pd.DataFrame]:
     """Return the matrices by class, and the same as one table."""
-    data = _compute_means(state, is_normalized)[0]
-    matrices = MATRICES[matrix](data.select(_select_heatmap_features(state)))
-    return matrices, pd.concat(matrices, names=["class", "feature"])
+    data, features = _compute_means(state, is_normalized)[0], _select_heatmap_features(state)
+    matrices = MATRICES[matrix](data if features == state.data.features else data.select(features))
+    return matrices.assign_to("matrices"), pd.concat(matrices.value, names=["class", "feature"])
 
 
 @cache_by()
 def _describe_pair(state: AppState, is_normalized: bool, x: str, y: str) -> tuple[FigureSpec, str]:
     """Return the scatter plot, and a sentence on the correlation."""
-    data = _compute_means(state, is_normalized)[0]
+    data = _compute_means(state, is_normalized)[0].value
     return figures.feature_pair.spec(data, x, y), _format_correlation(data.X[x], data.X[y])
 
 

@@ -18,6 +18,7 @@ from wineclass.ui import figures
 from wineclass.ui.form import Form
 from wineclass.ui.formatting import format_cell
 from wineclass.ui.messages import format_error
+from wineclass.ui.scripts import format_script
 from wineclass.ui.state import AppState, TrainingTable
 from wineclass.ui.state.application import Settings
 from wineclass.ui.view import NextStep, View
@@ -97,7 +98,7 @@ class DerivedFeaturesView(View):
         data = replace(rows_with_class, y=training.data.labels)
         self.cards["plot"].show_chart(f"{y} against {x}", figures.feature_pair.spec(data, x, y))
         note = f"In use: {format_names(state.data.features, 12)}. Errors carry their correlations."
-        script = state.format_script("print(data.X)", split=False)
+        script = format_script(state.recorded_data.X)
         self.summary.show_text(
             problem or sentence, SYNTAX_HELP if problem else note, script, bool(problem)
         )

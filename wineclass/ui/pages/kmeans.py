@@ -4,15 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import silhouette_samples
 
 from wineclass.core.exceptions import InputError
 from wineclass.distance.kmeans import Iteration
 from wineclass.metrics import METRICS
-from wineclass.models.fitting import fit_model
 from wineclass.models.methods import Method
 from wineclass.models.model import Model
-from wineclass.ui import figures
+from wineclass.ui import figures, scripts
 from wineclass.ui.figures.style import FigureSpec
 from wineclass.ui.form import Form
 from wineclass.ui.formatting import format_accuracy
@@ -26,7 +24,7 @@ from wineclass.ui.pages.classifier import (
     get_class_options,
 )
 from wineclass.ui.pages.regions import RegionsView
-from wineclass.ui.scripts import PRINT_TEST_SCORES, format_fit
+from wineclass.ui.scripts import Recorded, format_script, record_import, wc
 from wineclass.ui.state import AppState, cache_by
 from wineclass.ui.state.application import Settings
 
@@ -36,6 +34,8 @@ SWEEP_POINT_COUNT = 12
 MAX_ITERATION = 300
 MAX_SILHOUETTE_ROWS = 1000
 OBJECTIVE = "objective (inertia)"
+
+silhouette_samples = record_import("sklearn.metrics", "silhouette_samples")
 
 
 class KMeansView(ClassifierView):
@@ -71,7 +71,8 @@ class KMeansView(ClassifierView):
 
     def draw(self, state: AppState, settings: Settings) -> None:
         method = self.build_method(state, settings)
-        model, _, counts = evaluate_method(state, method)
+        evaluation = evaluate_method(state, method)
+        model, counts = evaluation.model.value, evaluation.confusion.value
         self.show_confusion(counts)
         self.cards["clusters"].show_chart(
             "Training rows by class, each joined to its cluster's centroid (+)",
@@ -84,7 +85,7 @@ class KMeansView(ClassifierView):
             "the nearest centroid."
             + (f" {unassigned_count} of the classes got no cluster." if unassigned_count else "")
             + format_imputation_note(state),
-            state.format_script(format_fit(method, state.seed), PRINT_TEST_SCORES),
+            format_script(evaluation.confusion),
         )
         self._sweep_cluster_counts(state, settings)
 
@@ -140,7 +141,8 @@ class IterationsView(KMeansView):
 
     def draw(self, state: AppState, settings: Settings) -> None:
         method, train = self.build_method(state, settings), state.split.train
-        model, iterations = evaluate_method(state, method).model, _trace_iterations(state, method)
+        trace = _trace_iterations(state, method)
+        model, iterations = evaluate_method(state, method).model.value, trace.value
         index = min(settings["iteration"], last := len(iterations) - 1)
         self.cards["clusters"].show_chart(
             f"Training rows and the paths of the centroids (+), at iteration {index}",
@@ -167,12 +169,7 @@ class IterationsView(KMeansView):
             f"The objective is {iterations[index].inertia:.4g}.",
             "An iteration moves each centroid to the center of its rows, then assigns each row to "
             "the nearest centroid. This is the best of the restarts; the labels are not used.",
-            state.format_script(
-                format_fit(method, state.seed),
-                "iterations = model.classifier.trace(model.transform(train).X)",
-                "print([iteration.inertia for iteration in iterations])",
-                f"print(iterations[{index}].centers)",
-            ),
+            format_script(trace[index].inertia, trace[index].centers),
         )
 
     def click_objective(self, x: float) -> None:
@@ -192,7 +189,10 @@ class ClusterCountView(KMeansView):
 
     def draw(self, state: AppState, settings: Settings) -> None:
         method, k = self.build_method(state, settings), settings["n_clusters"]
-        model, silhouettes = _compute_silhouettes(state, method)
+        model, values = (result.value for result in _compute_silhouettes(state, method))
+        rows = slice(None, None, stride := _get_silhouette_stride(state))
+        columns = {"cluster": model.classifier.labels_[rows], "silhouette": values}
+        silhouettes = pd.DataFrame(columns, state.split.train.X.index[rows])
         if silhouettes["silhouette"].hasnans:
             self.cards["silhouettes"].show_text(
                 "Silhouettes", "They need at least 2 clusters, and more rows than clusters."
@@ -202,9 +202,10 @@ class ClusterCountView(KMeansView):
             self.cards["silhouettes"].show_chart(
                 f"Silhouette of each training row, k = {k}", figure, silhouettes
             )
-        table = _score_cluster_counts(
+        recorded_scores = _score_cluster_counts(
             state, method.replace(n_clusters=None), checkpoint=self.checkpoint
         )
+        table = recorded_scores.value.rename_axis("clusters, k")
         for card, title, column, axis_title in (
             ("elbow", "Elbow plot", "objective", OBJECTIVE),
             ("mean_silhouette", "Mean silhouette against k", "silhouette", "mean silhouette"),
@@ -215,25 +216,13 @@ class ClusterCountView(KMeansView):
         scores, sentence = table["silhouette"].dropna(), "There are too few rows for a silhouette."
         if len(scores):
             sentence = f"k = {scores.idxmax()} has the highest mean silhouette, {scores.max():.2f}."
-        stride = _get_silhouette_stride(state)
         self.summary.show_text(
             sentence,
             "Neither plot uses the labels. Look for the elbow, after which a cluster more gains "
             "little. A row's silhouette is near 1 deep inside its cluster, and below 0 if another "
             "cluster is nearer."
             + (f" It is computed on one row in {stride}." if stride > 1 else ""),
-            "from sklearn.metrics import silhouette_score\n"
-            + state.format_script(
-                f"method, rows, scores = wc.{method!r}, slice(None, None, {stride}), {{}}",
-                f"for k in {table.index.tolist()}:",
-                f"    model = wc.fit_model(method.replace(n_clusters=k), train, {state.seed})",
-                "    kmeans, X = model.classifier, model.transform(train).X[rows]",
-                "    labels, score = kmeans.labels_[rows], None",
-                "    if 1 < len(set(labels)) < len(X):",
-                "        score = silhouette_score(X, labels, metric=kmeans.metric)",
-                "    scores[k] = kmeans.inertia_, score",
-                "print(scores)",
-            ),
+            format_script(recorded_scores),
         )
 
 
@@ -246,9 +235,10 @@ def _plot_clusters(
 
 
 @cache_by("split_settings", "seed")
-def _trace_iterations(state: AppState, method: Method) -> list[Iteration]:
+def _trace_iterations(state: AppState, method: Method) -> Recorded:
     model = evaluate_method(state, method).model
-    return model.classifier.trace(model.transform(state.split.train).X)
+    X = model.transform(state.recorded_split.train).X
+    return model.classifier.trace(X).assign_to("iterations")
 
 
 def _get_silhouette_stride(state: AppState) -> int:
@@ -256,22 +246,24 @@ def _get_silhouette_stride(state: AppState) -> int:
 
 
 @cache_by("split_settings", "seed", max_size=2 * SWEEP_POINT_COUNT)
-def _compute_silhouettes(state: AppState, method: Method) -> tuple[Model, pd.DataFrame]:
-    train, rows = state.split.train, slice(None, None, _get_silhouette_stride(state))
-    model = fit_model(method, train, state.seed)
+def _compute_silhouettes(state: AppState, method: Method) -> tuple[Recorded, Recorded]:
+    """Return the model, and the silhouettes of evenly spaced training rows; NaN if undefined."""
+    train, rows = state.recorded_split.train, slice(None, None, _get_silhouette_stride(state))
+    suffix = method.settings["n_clusters"]
+    model = wc.fit_model(method, train, random_state=state.seed).assign_to(f"model_{suffix}")
     X, clusters = model.transform(train.take(rows)).X, model.classifier.labels_[rows]
-    is_defined = 1 < len(set(clusters)) < len(X)
-    values = (
-        silhouette_samples(X, clusters, metric=model.classifier.metric) if is_defined else np.nan
-    )
-    return model, pd.DataFrame({"cluster": clusters, "silhouette": values}, train.X.index[rows])
+    if 1 < len(set(clusters.value)) < len(X.value):
+        silhouettes = silhouette_samples(X, clusters, metric=model.value.classifier.metric)
+    else:
+        silhouettes = scripts.np.full(len(X.value), np.nan)
+    return model, silhouettes.assign_to(f"silhouettes_{suffix}")
 
 
 @cache_by("split_settings", "seed", max_size=8)
 def _score_cluster_counts(
     state: AppState, method: Method, *, checkpoint: Callable[[float], object]
-) -> pd.DataFrame:
-    scores: dict[int, dict[str, float]] = {}
+) -> Recorded:
+    scores: dict[int, list[Recorded]] = {}
     cluster_counts = _list_cluster_counts(state)
     for k in cluster_counts:
         checkpoint(len(scores) / len(cluster_counts))
@@ -279,11 +271,8 @@ def _score_cluster_counts(
             model, silhouettes = _compute_silhouettes(state, method.replace(n_clusters=k))
         except InputError:  # this k, and every larger one, exceeds the distinct rows
             break
-        scores[k] = {
-            "objective": model.classifier.inertia_,
-            "silhouette": silhouettes["silhouette"].mean(),
-        }
-    return pd.DataFrame(scores).T.rename_axis("clusters, k")
+        scores[k] = [model.classifier.inertia_, silhouettes.mean()]
+    return scripts.pd.DataFrame(scores, ["objective", "silhouette"]).T.assign_to("scores")
 
 
 def _list_cluster_counts(state: AppState) -> list[int]:

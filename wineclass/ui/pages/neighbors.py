@@ -9,9 +9,7 @@ from numpy.typing import NDArray
 
 from wineclass.core.exceptions import InputError
 from wineclass.data.dataset import Dataset
-from wineclass.evaluation.scores import confusion
 from wineclass.metrics import METRICS
-from wineclass.models.fitting import fit_model
 from wineclass.models.methods import Method
 from wineclass.models.model import Model
 from wineclass.ui import figures
@@ -23,11 +21,13 @@ from wineclass.ui.pages.classifier import (
     ClassifierView,
     add_registry_choice,
     add_scaling_choice,
+    count_predictions,
     format_imputation_note,
     get_class_options,
+    subsample_rows,
 )
 from wineclass.ui.pages.regions import RegionsView
-from wineclass.ui.scripts import PRINT_TEST_SCORES, format_fit, format_test_subset
+from wineclass.ui.scripts import Recorded, format_script, wc
 from wineclass.ui.state import AppState, cache_by
 from wineclass.ui.state.application import Settings
 
@@ -87,32 +87,27 @@ class NeighborsView(ClassifierView):
         method_without_k = method.replace(n_neighbors=None)
         model = _fit_for_any_k(state, method_without_k)
         predictions = _predict_by_k(state, method_without_k, "test", stride)
-        counts = confusion(test.labels, predictions[k - 1], state.training.classes)
+        predicted = predictions[k - 1].assign_to("predicted")
+        recorded_counts = count_predictions(state, test, predicted)
+        counts = recorded_counts.value
         self.show_confusion(counts, f"{CONFUSION_TITLE}: click a cell")
-        self._list_samples(state, test, model, predictions[k - 1], settings)
+        self._list_samples(state, test.value, model.value, predicted.value, settings)
         votes = "most" if settings["weights"] == "uniform" else "the distance-weighted majority"
         rule = "its nearest neighbor" if k == 1 else f"{votes} of its {k} nearest neighbors"
         self.summary.show_text(
             format_accuracy(counts),
             f"Each test row takes the class of {rule} among the {len(state.split.train):,} "
             "training rows. Differences within the interval may be due to chance."
-            + f" One test row in {stride} is scored." * (stride > 1)
+            + (f" One test row in {stride} is scored." if stride > 1 else "")
             + format_imputation_note(state),
-            state.format_script(
-                format_fit(method, state.seed),
-                *format_test_subset(stride),
-                PRINT_TEST_SCORES,
-                "X = model.transform(test).X",
-                f"print(model.classifier.score_by_k(X, test.y, {_get_max_neighbors(state)}))",
-                "# For the other bars, change the metric in `method`.",
-            ),
+            format_script(recorded_counts),
         )
 
         self.checkpoint()
         parts = ["test", "validation"] if len(state.split.validation) else ["test"]
         scores = pd.DataFrame(
             {f"{part} rows": _score_by_k(state, method_without_k, part, stride) for part in parts},
-            pd.RangeIndex(1, len(predictions) + 1, name="neighbors, k"),
+            pd.RangeIndex(1, len(predictions.value) + 1, name="neighbors, k"),
         )
         figure = figures.plot_curves.spec(scores, "accuracy", ".0%")
         figure["layout"]["xaxis"]["range"] = [0.5, len(scores) + 0.5]
@@ -192,25 +187,27 @@ def _get_stride(state: AppState) -> int:
 
 
 @cache_by("split_settings", "seed", max_size=2)
-def _select_scored_rows(state: AppState, part: str, stride: int) -> Dataset:
-    return getattr(state.split, part).take(slice(None, None, stride))
+def _select_scored_rows(state: AppState, part: str, stride: int) -> Recorded:
+    return subsample_rows(getattr(state.recorded_split, part), stride).assign_to(part)
 
 
 @cache_by("split_settings", "seed", max_size=len(METRICS) + 1)
-def _fit_for_any_k(state: AppState, method: Method) -> Model:
-    return fit_model(method, state.split.train, state.seed)
+def _fit_for_any_k(state: AppState, method: Method) -> Recorded:
+    model = wc.fit_model(method, state.recorded_split.train, random_state=state.seed)
+    return model.assign_to("model")
 
 
 @cache_by("split_settings", "seed", max_size=2 * len(METRICS) + 2)
-def _predict_by_k(state: AppState, method: Method, part: str, stride: int) -> NDArray[Any]:
+def _predict_by_k(state: AppState, method: Method, part: str, stride: int) -> Recorded:
     """Return the predictions for every k, so that a new k needs no search."""
     model, rows = _fit_for_any_k(state, method), _select_scored_rows(state, part, stride)
-    return model.classifier.predict_by_k(model.transform(rows).X, _get_max_neighbors(state))
+    predictions = model.classifier.predict_by_k(model.transform(rows).X, _get_max_neighbors(state))
+    return predictions.assign_to("predictions_by_k")
 
 
 def _score_by_k(state: AppState, method: Method, part: str, stride: int) -> NDArray[Any]:
-    predictions = _predict_by_k(state, method, part, stride)
-    return (predictions == _select_scored_rows(state, part, stride).labels).mean(axis=1)
+    predictions = _predict_by_k(state, method, part, stride).value
+    return (predictions == _select_scored_rows(state, part, stride).value.labels).mean(axis=1)
 
 
 @cache_by("split_settings", "seed", max_size=512)

@@ -18,13 +18,13 @@ from wineclass.ui.pages.classifier import (
     ClassifierView,
     Evaluation,
     add_registry_choice,
-    fit_and_evaluate,
+    evaluate_model,
     format_imputation_note,
     format_test_sample_labels,
     get_test_stride,
 )
 from wineclass.ui.pages.regions import RegionsView
-from wineclass.ui.scripts import PRINT_TEST_SCORES, format_fit
+from wineclass.ui.scripts import format_script, omit_argument, record_equivalent, wc
 from wineclass.ui.state import AppState
 from wineclass.ui.state.application import Settings
 from wineclass.ui.view import JobView
@@ -98,8 +98,7 @@ class NetworkView(JobView, ClassifierView):
 
     def run_job(
         self, job: tuple[Any, ...], state: AppState, publish: Callable[..., None]
-    ) -> tuple[Evaluation, bool]:
-        """Return the evaluation, and whether Stop ended the training."""
+    ) -> Evaluation:
         (method, is_slow, *_), is_stopped = job, False
 
         def report_epoch(progress: Progress) -> bool:
@@ -111,41 +110,36 @@ class NetworkView(JobView, ClassifierView):
                 time.sleep(SLOW_EPOCH_SECONDS)
             return (is_stopped := self.worker.is_cancelled)
 
-        validation = state.split.validation
-        evaluation = fit_and_evaluate(state, method, validation=validation, callback=report_epoch)
-        return evaluation, is_stopped
+        split = state.recorded_split
+        options = {"random_state": state.seed, "validation": split.validation}
+        model = wc.fit_model(method, split.train, **options, callback=report_epoch)
+        if is_stopped:  # training for the same number of epochs gives the same weights
+            method = method.replace(max_epochs=model.value.classifier.n_epochs_)
+            model = record_equivalent(model.value, wc.fit_model, method, split.train, **options)
+        return evaluate_model(state, model)
 
     def draw_result(
-        self, state: AppState, settings: Settings, result: Progress | tuple[Evaluation, bool]
+        self, state: AppState, settings: Settings, result: Progress | Evaluation
     ) -> None:
-        if not isinstance(result, tuple):
+        if not isinstance(result, Evaluation):
             self._show_curves(result)
             self.summary.show_text(f"Training: epoch {len(result['train']) - 1}…")
             return
-        evaluation = result[0]
-        network = evaluation.model.classifier
-        self.show_confusion(evaluation.confusion)
+        network, counts = result.model.value.classifier, result.confusion.value
+        self.show_confusion(counts)
         self._show_curves(network.curves_, network.best_epoch_, network.loss_name_)
-        self._show_diagram(state, evaluation, settings["row"] * get_test_stride(state))
+        self._show_diagram(state, result, settings["row"] * get_test_stride(state))
 
         weight_count = sum(theta.size for theta in network.thetas_)
         effective_count = network.effective_parameters_
         self.summary.show_text(
-            format_accuracy(evaluation.confusion),
+            format_accuracy(counts),
             f"Training stopped after {network.n_epochs_} epochs because {network.stop_reason_}; "
             f"the {weight_count:,} weights are those of epoch {network.best_epoch_}."
             + ("" if effective_count is None else f" {effective_count:.0f} of them are effective.")
             + format_imputation_note(state),
-            state.format_script(self._format_fit(state, settings, *result), PRINT_TEST_SCORES),
+            format_script(result.confusion),
         )
-
-    def _format_fit(
-        self, state: AppState, settings: Settings, evaluation: Evaluation, is_stopped: bool
-    ) -> str:
-        method = self.build_method(state, settings)
-        if is_stopped:  # training for the same number of epochs gives the same weights
-            method = method.replace(max_epochs=evaluation.model.classifier.n_epochs_)
-        return format_fit(method, state.seed, extra_arguments=", validation=validation")
 
     def _show_curves(self, curves: Curves, *best_epoch_and_loss: Any) -> None:
         self.cards["curves"].show_chart(
@@ -155,7 +149,11 @@ class NetworkView(JobView, ClassifierView):
         )
 
     def _show_diagram(self, state: AppState, evaluation: Evaluation, row: int) -> None:
-        test, (model, predicted, _) = state.split.test, evaluation
+        test, model, predicted = (
+            state.split.test,
+            evaluation.model.value,
+            evaluation.predicted.value,
+        )
         x = np.asarray(model.transform(test.take([row])).X)[0]
         units = [
             (layer_index, unit_index + 1, z, a)
@@ -178,17 +176,16 @@ class NetworkRegionsView(RegionsView, NetworkView):
         super().add_controls(form, state)
 
     def draw_result(
-        self, state: AppState, settings: Settings, result: Progress | tuple[Evaluation, bool]
+        self, state: AppState, settings: Settings, result: Progress | Evaluation
     ) -> None:
         # There are no checkpoints, because the regions of a stopped training must be drawn too.
-        if isinstance(result, tuple):
-            network = result[0].model.classifier
+        if isinstance(result, Evaluation):
+            network = result.model.value.classifier
             self._show_curves(network.curves_, network.best_epoch_, network.loss_name_)
-            fit_code = self._format_fit(state, settings, *result)
-            self.show_result(state, settings, result[0], fit_code, lambda _: None)
+            self.show_result(state, settings, result, lambda _: None)
         else:
             super().draw_result(state, settings, result)
             model = Model(
                 result.build_model(), state.split.train, self.build_method(state, settings)
             )
-            self.show_regions(state, settings, model, lambda _: None)
+            self.show_regions(state, settings, omit_argument(model), lambda _: None)

@@ -1,7 +1,7 @@
 """A plane through the feature space, on which decision regions are computed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ import pandas as pd
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
 from wineclass.evaluation.importance import PrincipalComponents, compute_principal_components
-from wineclass.models.model import Model
+from wineclass.ui import scripts
 from wineclass.ui.figures.samples import MAX_POINTS
+from wineclass.ui.scripts import Recorded, record_equivalent, wc
 from wineclass.ui.state import AppState, cache_by
 
 COMPONENT_COUNT = 5
@@ -23,7 +24,7 @@ MIN_POSITIVE = 1e-12
 class Plane:
     """Two axes through one sample, whose values, errors and limits are otherwise held fixed."""
 
-    sample: Dataset
+    sample: Recorded
     position: FloatArray  # the sample's two coordinates, NaN for a missing value
     origin: FloatArray  # the values at the coordinates (0, 0)
     axes: FloatArray  # of shape (2, n_features): the change of the values per unit
@@ -31,64 +32,40 @@ class Plane:
     bounds: FloatArray  # of shape (2, 2): the lowest and highest value of each coordinate
     is_positive: bool  # whether values are clipped, for a metric that rejects negative ones
 
-    def build_rows(self, coordinates: FloatArray) -> Dataset:
-        """Return a copy of the sample at each of these coordinates."""
-        rows, values = (
-            self.sample.take([0] * len(coordinates)),
-            self.origin + coordinates @ self.axes,
-        )
+    def build_rows(self, coordinates: FloatArray | Recorded, name: str = "rows") -> Recorded:
+        """Return a copy of the sample at each of these coordinates, of shape (n_points, 2)."""
+        offsets = scripts.np.matmul(coordinates, self.axes).assign_to("offsets")
+        values = scripts.np.add(self.origin, offsets).assign_to("values")
         values = values.clip(MIN_POSITIVE) if self.is_positive else values
-        return replace(rows, X=pd.DataFrame(values, *rows.X.axes), source=None)
+        rows = self.sample.take(scripts.np.zeros(len(values.value), "int")).assign_to(name)
+        X = scripts.pd.DataFrame(values, rows.X.index, rows.X.columns)
+        return scripts.replace(rows, X=X, source=None).assign_to(name)
 
     def assess_grid(
-        self, model: Model, size: int, chunk_rows: int, checkpoint: Callable[[float], object]
-    ) -> pd.DataFrame:
+        self, model: Recorded, size: int, chunk_rows: int, checkpoint: Callable[[float], object]
+    ) -> Recorded:
         """Return the model's results on `size` × `size` points, indexed by y and x."""
-        x, y = (np.linspace(low, high, size) for low, high in self.bounds)
-        index = pd.MultiIndex.from_product([y, x], names=self.points.features[::-1])
-        coordinates, chunks = np.column_stack([np.tile(x, size), y.repeat(size)]), []
-        for start in range(0, len(index), chunk_rows):
-            checkpoint(start / len(index))
-            chunks.append(model.assess(self.build_rows(coordinates[start : start + chunk_rows])))
-        return pd.concat(chunks).set_axis(index)
-
-    def format_code(self, size: int, position: FloatArray | None) -> list[str]:
-        """Return the lines that print the results of `model`. Errors come from `sample`."""
-        (left, right), (bottom, top) = self.bounds.tolist()
-        origin = [None if np.isnan(value) else value for value in self.origin.tolist()]
-        clip = f".clip({MIN_POSITIVE})" * self.is_positive
-        parts = ["X", "steps=data.steps"]
-        for name in "errors", "limits", "error_covariances":
-            if (part := getattr(self.sample, name)) is not None:
-                code = f"sample.{name}" if name != "limits" else np.asarray(part).tolist()
-                parts.append(f"{name}=np.repeat(np.asarray({code}), len(X), axis=0)")
-        lines = [
-            "",
-            f"origin = np.array({origin}, dtype=float)",
-            f"axes = np.array({self.axes.tolist()})",
-            "",
-            "def assess_points(points):",
-            f"    X = pd.DataFrame((origin + points @ axes){clip}, columns=data.features)",
-            f"    return model.assess(wc.Dataset({', '.join(parts)}))",
-            "",
-            f"x = np.linspace({left}, {right}, {size})",
-            f"y = np.linspace({bottom}, {top}, {size})",
-            "regions = assess_points(np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2))",
-            "print(regions['predicted'].value_counts(normalize=True))",
-        ]
-        return (
-            lines if position is None else [*lines, f"print(assess_points({[position.tolist()]}))"]
-        )
+        x, y = (scripts.np.linspace(low, high, size) for low, high in self.bounds)
+        index = scripts.pd.MultiIndex.from_product([y, x], names=self.points.features[::-1])
+        index = index.assign_to("grid")
+        coordinates = scripts.np.column_stack([index.get_level_values(i) for i in (1, 0)])
+        rows, chunks = self.build_rows(coordinates.assign_to("coordinates")), []
+        for start in range(0, size**2, chunk_rows):
+            checkpoint(start / size**2)
+            chunks.append(model.value.assess(rows.value.take(slice(start, start + chunk_rows))))
+        results = record_equivalent(pd.concat(chunks), model.assess, rows)
+        return results.set_axis(index).assign_to("regions")
 
 
 def build_plane(
     state: AppState,
-    sample: Dataset,
+    recorded_sample: Recorded,
     names: tuple[str, str],
     uses_components: bool,
     is_positive: bool = False,
 ) -> Plane:
-    """Return the plane of two features, or of two principal components, through `sample`."""
+    """Return the plane of two features, or of two principal components, through a sample."""
+    sample = recorded_sample.value
     rows, values = _select_rows(state), sample.X.to_numpy(float)[0]
     if uses_components:
         components, X = compute_components(state), rows.values
@@ -117,15 +94,17 @@ def build_plane(
     margins = MARGIN * np.where(high > low, high - low, 1)
     bounds = np.column_stack([low - margins, high + margins])
     if sample.limits is not None:  # a value that varies over the plane is not a limit
-        sample = replace(sample, limits=sample.limits * ~axes.any(axis=0))
-    return Plane(sample, position, origin, axes, points, bounds, is_positive)
+        limits = sample.limits.to_numpy() * ~axes.any(axis=0)
+        recorded_sample = scripts.replace(recorded_sample, limits=limits)
+    return Plane(recorded_sample, position, origin, axes, points, bounds, is_positive)
 
 
 @cache_by("split_settings", "seed", max_size=4)
 def build_median_plane(state: AppState, *arguments: Any) -> Plane:
     """Return `build_plane` through the medians of the training rows."""
-    medians = _select_rows(state).values.median().to_frame().T
-    return build_plane(state, Dataset(medians, steps=state.data.steps), *arguments)
+    data, medians = state.recorded_data, _select_rows(state).values.median().to_numpy()
+    X = scripts.pd.DataFrame([medians], columns=data.features)
+    return build_plane(state, wc.Dataset(X, steps=data.steps).assign_to("medians"), *arguments)
 
 
 @cache_by("split_settings", "seed")

@@ -8,14 +8,13 @@ import pandas as pd
 
 from wineclass.core.exceptions import InputError
 from wineclass.metrics import METRICS
-from wineclass.models.model import Model
 from wineclass.ui import figures
 from wineclass.ui.form import Form
 from wineclass.ui.formatting import format_accuracy, format_probability
 from wineclass.ui.pages.classifier import ClassifierView, Evaluation, evaluate_method
 from wineclass.ui.pages.data import find_default_pair
 from wineclass.ui.pages.plane import Plane, build_median_plane, compute_components
-from wineclass.ui.scripts import PRINT_TEST_SCORES, format_fit
+from wineclass.ui.scripts import Recorded, format_script
 from wineclass.ui.state import AppState, cache_by
 from wineclass.ui.state.application import Settings
 
@@ -23,7 +22,6 @@ GRID_SIZE = 96
 MAX_FINE_VALUES = 50_000  # a larger training table gets a grid of half the size
 CHUNK_VALUES = 40_000  # of the grid, between two checks for cancellation
 MAX_COORDINATE = 1e100
-IMPORTS = "import numpy as np\nimport pandas as pd\n"
 
 
 class RegionsView(ClassifierView):
@@ -68,10 +66,8 @@ class RegionsView(ClassifierView):
     def draw(self, state: AppState, settings: Settings) -> None:
         method = self.build_method(state, settings)
         evaluation = evaluate_method(state, method)
-        self.show_confusion(evaluation.confusion)
-        self.show_result(
-            state, settings, evaluation, format_fit(method, state.seed), self.checkpoint
-        )
+        self.show_confusion(evaluation.confusion.value)
+        self.show_result(state, settings, evaluation, self.checkpoint)
 
     def click_regions(self, x: float, y: float) -> None:
         plane = self._get_plane(self.store.state, self.form.values)
@@ -84,38 +80,33 @@ class RegionsView(ClassifierView):
         state: AppState,
         settings: Settings,
         evaluation: Evaluation,
-        fit_code: str,
         checkpoint: Callable[[float], object],
     ) -> None:
         """Show the regions, and the summary with its script."""
-        sentence = self.show_regions(state, settings, evaluation.model, checkpoint)
-        plane = self._get_plane(state, settings)
-        code = plane.format_code(_get_grid_size(state), _get_position(plane, settings))
+        sentence, *results = self.show_regions(state, settings, evaluation.model, checkpoint)
         self.summary.show_text(
-            f"{sentence} {format_accuracy(evaluation.confusion)}",
+            f"{sentence} {format_accuracy(evaluation.confusion.value)}",
             format_region_note(state),
-            IMPORTS + state.format_script(fit_code, PRINT_TEST_SCORES, *code),
+            format_script(evaluation.confusion, *results),
         )
 
     def show_regions(
         self,
         state: AppState,
         settings: Settings,
-        model: Model,
+        model: Recorded,
         checkpoint: Callable[[float], object],
-    ) -> str:
-        """Show the placed sample's probabilities and the regions; return the sample's sentence."""
+    ) -> tuple[str, Recorded, Recorded]:
+        """Show the placed sample's prediction and the regions; return both after a sentence."""
         plane = self._get_plane(state, settings)
         position = _get_position(plane, settings)
-        labels, probabilities = model.predict_with_probabilities(plane.build_rows(position[None]))
+        prediction = model.predict_with_probabilities(plane.build_rows(position[None], "sample"))
+        labels, probabilities = prediction.value
         sentence = f"The sample ★ is predicted as class {labels[0]}"
-        title, classes = (
-            "The sample's probabilities",
-            pd.Index(model.classes, name="class"),
-        )
+        title, classes = "The sample's probabilities", pd.Index(model.value.classes, name="class")
         if probabilities is None:
             title, probabilities = "The sample's class", np.array([classes == labels[0]])
-        elif model.method.family == "neighbors":  # one vote of one is no certainty
+        elif model.value.method.family == "neighbors":  # one vote of one is no certainty
             title = "Shares of the neighbors' vote"
             sentence += f" ({probabilities.max():.0%} of the vote)"
         else:
@@ -124,10 +115,11 @@ class RegionsView(ClassifierView):
         self.cards["probabilities"].show_chart(
             title, figures.probability_bars.spec(series), series.to_frame()
         )
-        grid = _assess_grid(state, plane, model, checkpoint=checkpoint)
-        figure = figures.plot_regions.spec(grid, plane.points, position)
-        self.show_grid(grid, figure, format_fixed_values(state, settings, "the training medians"))
-        return f"{sentence}."
+        regions = _assess_grid(state, plane, model, checkpoint=checkpoint)
+        figure = figures.plot_regions.spec(regions.value, plane.points, position)
+        fixed_values = format_fixed_values(state, settings, "the training medians")
+        self.show_grid(regions.value, figure, fixed_values)
+        return f"{sentence}.", prediction, regions
 
     def show_grid(self, grid: pd.DataFrame, figure: dict[str, Any], fixed_values: str) -> None:
         title = f"Decision regions{fixed_values}: click to place the sample"
@@ -171,8 +163,8 @@ def _get_grid_size(state: AppState) -> int:
 
 @cache_by(max_size=4)
 def _assess_grid(
-    state: AppState, plane: Plane, model: Model, *, checkpoint: Callable[[float], object]
-) -> pd.DataFrame:
+    state: AppState, plane: Plane, model: Recorded, *, checkpoint: Callable[[float], object]
+) -> Recorded:
     is_fine = (size := _get_grid_size(state)) == GRID_SIZE
-    chunk_rows = max(CHUNK_VALUES // len(model.features), 256) if is_fine else 256
+    chunk_rows = max(CHUNK_VALUES // len(state.data.features), 256) if is_fine else 256
     return plane.assess_grid(model, size, chunk_rows, checkpoint)

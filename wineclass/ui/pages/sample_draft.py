@@ -11,8 +11,10 @@ from scipy.ndimage import gaussian_filter1d
 from wineclass.core.exceptions import InputError
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
+from wineclass.ui import scripts
 from wineclass.ui.figures.style import append_unit, assign_class_colors, shorten_names
 from wineclass.ui.pages.classifier import select_test_samples
+from wineclass.ui.scripts import Recorded, wc
 from wineclass.ui.state import AppState, SampleDraft, cache_by
 from wineclass.ui.widgets.sample_editor import Entry
 
@@ -32,17 +34,20 @@ class DraftSample(NamedTuple):
     limits: FloatArray
     measured: np.ndarray
 
-    def to_dataset(self) -> Dataset:
-        X = pd.DataFrame([np.where(self.measured, self.values, np.nan)], columns=self.row.features)
-        limits = [self.limits * self.measured] if (self.limits * self.measured).any() else None
+    def to_dataset(self) -> Recorded:
+        values = np.where(self.measured, self.values, np.nan).tolist()
+        X = scripts.pd.DataFrame([dict(zip(self.row.features, values, strict=True))])
+        parts: dict[str, Any] = {"errors": [self.errors.tolist()]}
+        if (limits := self.limits * self.measured).any():
+            parts["limits"] = [limits.tolist()]
         covariances = self.row.error_covariances
         if covariances is not None:  # an edited error keeps its correlations
             stated = np.sqrt(covariances[0].diagonal())
             ratios = np.divide(self.errors, stated, out=np.zeros(len(stated)), where=stated > 0)
             covariances = covariances * np.outer(ratios, ratios)
             np.fill_diagonal(covariances[0], self.errors**2)
-        parts: dict[str, Any] = {"errors": [self.errors], "limits": limits}
-        return Dataset(X, **parts, error_covariances=covariances)
+            parts["error_covariances"] = covariances
+        return wc.Dataset(X.assign_to("X"), **parts).assign_to("sample")
 
     def get_entry(self, index: int) -> Entry:
         value = float(self.values[index])
@@ -205,18 +210,18 @@ def _validate_origin(state: AppState) -> tuple[SampleDraft, Dataset]:
     if draft.origin in ("training", "typed"):
         rows = state.data
     elif draft.origin == "test":
-        rows = select_test_samples(state)
+        rows = select_test_samples(state).value
     elif state.has_samples:
         with suppress(InputError):  # the samples lack a feature that has come into use
             rows = state.samples
     if rows is not None and (draft.origin == "typed" or draft.index in range(len(rows))):
         return draft, rows
     draft = draft if draft.origin == "test" else SampleDraft()
-    return replace(draft, index=_find_central_row(state)), select_test_samples(state)
+    return replace(draft, index=_find_central_row(state)), select_test_samples(state).value
 
 
 @cache_by("split_settings", "seed")
 def _find_central_row(state: AppState) -> int:
     """Return the test row nearest to the mean, which shows best what errors do."""
-    offsets = select_test_samples(state).X - state.data.X.mean()
+    offsets = select_test_samples(state).value.X - state.data.X.mean()
     return int(((offsets / state.training.standard_deviations) ** 2).fillna(2).sum(axis=1).argmin())

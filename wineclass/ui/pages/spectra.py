@@ -2,24 +2,23 @@
 
 from functools import partial
 
-import pandas as pd
-
 from wineclass.core.text import format_count
-from wineclass.data.dataset import Dataset
-from wineclass.data.summaries import means
-from wineclass.evaluation.importance import PrincipalComponents, compute_principal_components
 from wineclass.preprocessing.channels import parse_headers
-from wineclass.preprocessing.registry import STEPS, build_step, preprocess
+from wineclass.preprocessing.registry import STEPS, build_step
 from wineclass.ui import figures
 from wineclass.ui.figures.features import shade_range
 from wineclass.ui.figures.style import FigureSpec
 from wineclass.ui.form import Form
 from wineclass.ui.pages.data import DataPageView
+from wineclass.ui.scripts import Recorded, format_script, record_import, wc
 from wineclass.ui.state import AppState, cache_by
 from wineclass.ui.state.application import Settings
 
 COMPONENT_COUNT = 5
 CHECKED_ROWS = 20  # a new chain is tried on these, so that a mistake is refused at once
+
+importance = record_import("wineclass.evaluation", "importance")
+preprocess = record_import("wineclass.preprocessing.registry", "preprocess")
 
 type Steps = tuple[str, ...]
 
@@ -62,8 +61,9 @@ class SpectraView(DataPageView):
             figure, means = _plot_chain(state, chain)
             figure = shade_range(figure, _get_range(steps) if is_input else None)
             title += ": drag to choose a range" * is_input
-            self.cards[name].show_chart(title, figure, means, pointer="range" if is_input else None)
-        data, result = state.data, preprocess_table(state, steps)
+            table = means.value.rename_axis("feature")
+            self.cards[name].show_chart(title, figure, table, pointer="range" if is_input else None)
+        data, result = state.data, _preprocess_table(state, steps).value
         kinds = ("spectra", "channels") if state.training.is_spectra else ("rows", "features")
         sentence = f"{len(data):,} {kinds[0]} with {len(data.features):,} {kinds[1]}"
         if steps:
@@ -71,7 +71,7 @@ class SpectraView(DataPageView):
         self.summary.show_text(
             f"{sentence}. Classes are easiest to separate where their bands do not overlap.",
             "A band is one standard deviation. Compare fits the steps again inside each fold.",
-            _format_script(state, after, "print(wc.means(data).T)"),
+            format_script(means),
         )
 
     def click_before(self, low: float, high: float) -> None:
@@ -94,7 +94,7 @@ class SpectraView(DataPageView):
         self._set_steps((*steps[:index], *filter(None, [step]), *steps[index + 1 :]))
 
     def _set_steps(self, steps: Steps) -> None:
-        preprocess(self.store.state.data.take(slice(CHECKED_ROWS)), steps)
+        preprocess(self.store.state.recorded_data.take(slice(CHECKED_ROWS)), steps)
         self.store.update_table(preprocessing=steps)
         self.update_settings(shown=0)
 
@@ -112,11 +112,8 @@ class ComponentsView(DataPageView):
         form.add_checkbox("scale", "Autoscale", help, not state.training.is_spectra)
 
     def draw(self, state: AppState, settings: Settings) -> None:
-        components, x, y = (
-            _compute_components(state, settings["scale"]),
-            settings["x"],
-            settings["y"],
-        )
+        recorded = _compute_components(state, settings["scale"])
+        components, x, y = recorded.value, settings["x"], settings["y"]
         figure = figures.plot_scores.spec(components, state.data.labels, x, y)
         self.cards["scores"].show_chart(f"Scores, {y} against {x}", figure, components.scores)
         loadings = components.loadings.rename_axis("feature")
@@ -128,33 +125,29 @@ class ComponentsView(DataPageView):
         self.summary.show_text(
             f"The plot shows {explained:.1%} of the variance{steps}.",
             "The components ignore the labels. A loading is a feature's weight in a component.",
-            _format_script(
-                state,
-                state.preprocessing,
-                "from wineclass.evaluation.importance import compute_principal_components",
-                f"components = compute_principal_components(data, scale={settings['scale']})",
-                "print(components.explained_variance)",
-                "print(components.loadings)",
-            ),
+            format_script(recorded.explained_variance, recorded.loadings),
         )
 
 
 @cache_by(max_size=6)
-def preprocess_table(state: AppState, steps: Steps) -> Dataset:
+def _preprocess_table(state: AppState, steps: Steps) -> Recorded:
     """Return the table after `steps`, reusing the result of all but the last."""
-    return preprocess(preprocess_table(state, steps[:-1]), steps[-1:]) if steps else state.data
+    if not steps:
+        return state.recorded_data
+    return preprocess(_preprocess_table(state, steps[:-1]), [steps[-1]]).assign_to("data")
 
 
 @cache_by(max_size=8)
-def _plot_chain(state: AppState, steps: Steps) -> tuple[FigureSpec, pd.DataFrame]:
-    data = preprocess_table(state, steps)
-    return figures.plot_spectra.spec(data), means(data).T.rename_axis("feature")
+def _plot_chain(state: AppState, steps: Steps) -> tuple[FigureSpec, Recorded]:
+    data = _preprocess_table(state, steps)
+    return figures.plot_spectra.spec(data.value), wc.means(data).T
 
 
 @cache_by("preprocessing", max_size=2)
-def _compute_components(state: AppState, scale: bool) -> PrincipalComponents:
-    data = preprocess_table(state, state.preprocessing)
-    return compute_principal_components(data, COMPONENT_COUNT, scale=scale)
+def _compute_components(state: AppState, scale: bool) -> Recorded:
+    data = _preprocess_table(state, state.preprocessing)
+    components = importance.compute_principal_components(data, COMPONENT_COUNT, scale=scale)
+    return components.assign_to("components")
 
 
 def _get_step_name(step: str) -> str:
@@ -172,9 +165,3 @@ def _list_step_help() -> list[str]:
         "a usual start, and for compositions, CLR.",
         "For spectra, Compare can also search the usual chains of steps.",
     ]
-
-
-def _format_script(state: AppState, steps: Steps, *lines: str) -> str:
-    setup = ["from wineclass.preprocessing.registry import preprocess"]
-    setup.append(f"data = preprocess(data, {list(steps)!r})")
-    return state.format_script(*(setup if steps else []), *lines, split=False)

@@ -7,10 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from wineclass.evaluation import published, study
+from wineclass.evaluation import published
 from wineclass.evaluation.sweeps import SWEEPS, Run, run_sweep
-from wineclass.ui import figures
+from wineclass.ui import figures, scripts
 from wineclass.ui.form import Form
+from wineclass.ui.scripts import format_script, record_equivalent, record_import
 from wineclass.ui.state import AppState, Store
 from wineclass.ui.state.application import Settings
 from wineclass.ui.view import JobView
@@ -40,11 +41,12 @@ INTRODUCTION = [
     "with the sorted split it gives the study's figures on normalized data.",
 ]
 KMEANS_FIGURE_COUNT = len(published.KMEANS) * len(published.KMEANS_METRICS)
-IMPORT = "from wineclass.evaluation import study"
 
 type Job = tuple[str, int | None]  # the part, and the seed if the part uses it
 type Rows = list[dict[str, Any]]
 
+study = record_import("wineclass.evaluation", "study")
+sweeps = record_import("wineclass.evaluation", "sweeps")
 compute_neighbor_table = cache(study.neighbor_table)
 
 
@@ -75,7 +77,7 @@ class StudyView(JobView):
         if part == "neighbors":
             return rows
         if part == "kmeans":
-            total, results = KMEANS_FIGURE_COUNT, study.kmeans_rows(start=len(rows))
+            total, results = KMEANS_FIGURE_COUNT, study.value.kmeans_rows(start=len(rows))
         else:
             finished = set(map(_get_run, rows))
             remaining = [run for run in SWEEPS[part] if run not in finished]
@@ -90,7 +92,7 @@ class StudyView(JobView):
 
     def draw_result(self, state: AppState, settings: Settings, result: Rows) -> None:
         title = "The study, and what its figures do and do not support"
-        self.cards["caveats"].show_text(title, *INTRODUCTION, *study.CAVEATS)
+        self.cards["caveats"].show_text(title, *INTRODUCTION, *study.value.CAVEATS)
         part, row = settings["part"], settings["row"]
         if part == "neighbors":
             self._show_neighbors(row)
@@ -106,7 +108,7 @@ class StudyView(JobView):
             self._show_sweep(part, state.seed, runs, row)
 
     def _show_neighbors(self, row: int) -> None:
-        table = compute_neighbor_table()
+        table = compute_neighbor_table().value
         labelled = table.replace({"metric": METRIC_LABELS})
         short_names = table["metric"].str.replace("mahalanobis_", "Mahalanobis ")
         by_name = labelled.set_index(labelled["data"] + ", " + short_names)
@@ -116,14 +118,14 @@ class StudyView(JobView):
         self.cards["figures"].show_table(title, labelled, table)
         data, metric = _get_row(table, row)[["data", "metric"]]
         title = f"{METRIC_LABELS.get(metric, metric)}, on {data} data"
-        self._show_confusion(title, study.neighbor_confusion(data, metric))
+        counts = study.neighbor_confusion(data, metric)
+        self._show_confusion(title, counts.value)
         match_count = (table["published"] == table["ours"]).sum()
         self.summary.show_text(
             f"{match_count} of Hart and Seah's {len(table)} nearest-neighbor figures "
             "match exactly.",
             "Ours are computed now, with the estimators of the other pages.",
-            f"{IMPORT}\n\nprint(study.neighbor_table())\n"
-            f"print(study.neighbor_confusion({data!r}, {metric!r}))\n",
+            format_script(compute_neighbor_table(), counts),
         )
 
     def _show_kmeans(self, table: pd.DataFrame, row: int) -> None:
@@ -135,7 +137,7 @@ class StudyView(JobView):
         columns = ["k", "metric", "published", "median", "low", "high", "description"]
         self.cards["figures"].show_table("K-means accuracy, %: click a row", table[columns], table)
         counts = study.kmeans_confusion(int(k), variant, metric)
-        self._show_confusion(f"k = {k}, {metric}, {data} (variant {variant}), seed 0", counts)
+        self._show_confusion(f"k = {k}, {metric}, {data} (variant {variant}), seed 0", counts.value)
         match_count = table["published"].between(table["low"], table["high"]).sum()
         if len(table) == KMEANS_FIGURE_COUNT:
             sentence = (
@@ -149,12 +151,13 @@ class StudyView(JobView):
         self.summary.show_text(
             sentence,
             "Each came from a single random start, so it cannot be matched exactly.",
-            f"{IMPORT}\n\nprint(study.kmeans_table())\n"
-            f"print(study.kmeans_confusion({k}, {variant!r}, {metric!r}))\n",
+            format_script(record_equivalent(table, study.kmeans_table), counts),
         )
 
     def _show_sweep(self, part: str, seed: int, runs: pd.DataFrame, row: int) -> None:
-        table = study.network_table(runs)
+        results = record_equivalent(runs, sweeps.run_sweep, sweeps.SWEEPS[part], seed=seed)
+        recorded_table = study.network_table(scripts.pd.DataFrame(results).assign_to("runs"))
+        table = recorded_table.value
         split, trainer = _get_row(table, row)[["split", "trainer"]]
         selected = runs[runs["split"] == split]
         if runs["network"].nunique() > 1:
@@ -174,10 +177,7 @@ class StudyView(JobView):
             f"{len(runs):,} of {len(SWEEPS[part]):,} networks trained. "
             f"Median accuracy: {accuracies}.",
             "Each network size has its own random split, so those curves are jagged.",
-            f"import pandas as pd\n\n{IMPORT}\n"
-            "from wineclass.evaluation.sweeps import SWEEPS, run_sweep\n\n"
-            f"runs = pd.DataFrame(run_sweep(SWEEPS[{part!r}], seed={seed}))\n"
-            "print(study.network_table(runs))\n",
+            format_script(recorded_table),
         )
 
     def _show_confusion(self, title: str, counts: pd.DataFrame) -> None:

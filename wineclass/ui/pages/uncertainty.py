@@ -8,13 +8,11 @@ import numpy as np
 import pandas as pd
 
 from wineclass.core.exceptions import InputError
-from wineclass.data.dataset import Dataset
-from wineclass.evaluation.disturbance import disturb, evaluate_by_error
-from wineclass.evaluation.scores import confusion
-from wineclass.models.fitting import fit_model
+from wineclass.data.folds import get_specimen_indices
+from wineclass.evaluation.disturbance import evaluate_by_error
 from wineclass.models.methods import Method
 from wineclass.models.model import Model
-from wineclass.ui import figures
+from wineclass.ui import figures, scripts
 from wineclass.ui.figures.style import shorten_names
 from wineclass.ui.figures.uncertainty import MAX_BARS
 from wineclass.ui.form import Form
@@ -22,15 +20,15 @@ from wineclass.ui.formatting import format_advice, format_verdict
 from wineclass.ui.pages import sample_draft
 from wineclass.ui.pages.classifier import (
     ClassifierView,
+    count_predictions,
     format_test_sample_labels,
-    get_test_stride,
     select_test_samples,
 )
 from wineclass.ui.pages.plane import build_plane
 from wineclass.ui.pages.priors import add_prior_controls
-from wineclass.ui.pages.regions import IMPORTS, RegionsView, format_fixed_values, format_region_note
+from wineclass.ui.pages.regions import RegionsView, format_fixed_values, format_region_note
 from wineclass.ui.pages.sample_draft import DraftSample, resolve_draft
-from wineclass.ui.scripts import PRINT_TEST_SCORES, format_fit, format_test_subset
+from wineclass.ui.scripts import Recorded, format_script, wc
 from wineclass.ui.state import AppState, SampleDraft, cache_by
 from wineclass.ui.state.application import Settings
 from wineclass.ui.widgets.component import Component
@@ -92,9 +90,9 @@ class UncertaintyView(ClassifierView):
 
     def draw(self, state: AppState, settings: Settings) -> None:
         draft_sample = resolve_draft(state)
-        draft, raw_sample = draft_sample.draft, draft_sample.to_dataset()
-        model, sample = _get_model(state, draft), state.data.replay(raw_sample)
-        explanation = model.explain(sample)
+        draft, raw_sample = draft_sample.draft, draft_sample.to_dataset().value
+        recorded = _explain_draft(state, draft_sample)
+        model, sample, explanation = (result.value for result in recorded)
         note = format_advice(explanation, raw_sample.X.iloc[0], _get_raw_values(model))
         note = f"This is sample {raw_sample.X.index[0]}. {note}" if draft.origin == "new" else note
         probabilities = {"probability": explanation.probabilities}
@@ -103,7 +101,7 @@ class UncertaintyView(ClassifierView):
             values = mixture.predict_proba(measurements.X, **measurements.get_metadata())[0]
             probabilities["mixture"] = pd.Series(values, explanation.probabilities.index)
             try:
-                plain = _get_model(state, draft, smoothing=0)
+                plain = _get_model(state, draft, smoothing=0).value
                 probabilities["plain"] = plain.explain(sample).probabilities
             except InputError:
                 note += " The plain formula needs an error above 0 on every value."
@@ -118,14 +116,15 @@ class UncertaintyView(ClassifierView):
             figures.evidence.spec(explanation, model.classifier.priors_),
             evidence.rename_axis("feature"),
         )
-        script = "import pandas as pd\n" + _format_script(state, draft, raw_sample)
-        self.summary.show_text(_format_sentence(explanation), note, script)
+        sentence = _format_sentence(explanation)
+        self.summary.show_text(sentence, note, _format_script(recorded[-1]))
 
         self.checkpoint()  # a dragged slider does not wait for the test rows
-        assert sample.errors is not None
         counts = _count_predictions(state.with_uncertainty(), sample.errors.to_numpy().tobytes())
-        row_count = len(select_test_samples(state))
-        self.show_confusion(counts, f"Confusion matrix: {row_count} test rows with these errors")
+        row_count = len(select_test_samples(state).value)
+        title = f"Confusion matrix: {row_count} test rows with these errors"
+        self.show_confusion(counts.value, title)
+        self.summary.show_text(sentence, note, _format_script(recorded[-1], counts))
 
         accuracies, calibration = _evaluate_error_sizes(
             state.with_uncertainty(), checkpoint=self.checkpoint
@@ -228,33 +227,30 @@ class UncertaintyRegionsView(RegionsView, UncertaintyView):
         self.add_axis_controls(form, state, False)
 
     def draw(self, state: AppState, settings: Settings) -> None:
-        draft_sample = resolve_draft(state)
-        draft, raw_sample = draft_sample.draft, draft_sample.to_dataset()
-        model, sample = _get_model(state, draft), state.data.replay(raw_sample)
-        explanation, names = model.explain(sample), (settings["x"], settings["y"])
-        self._show_probabilities({"probability": explanation.probabilities})
+        model, sample, explanation = _explain_draft(state, resolve_draft(state))
+        self._show_probabilities({"probability": explanation.value.probabilities})
+        sentence = _format_sentence(explanation.value)
+        note = format_region_note(state)
+        note += " Every point has the sample's errors. The gray area holds the outliers."
+        self.summary.show_text(sentence, note, _format_script(explanation))
+
+        names = settings["x"], settings["y"]
         plane = build_plane(state, sample, names, settings["components"])
-        code = plane.format_code(GRID_SIZE, None)
-        self.summary.show_text(
-            _format_sentence(explanation),
-            format_region_note(state)
-            + " Every point has the sample's errors. The gray area holds the outliers.",
-            IMPORTS + _format_script(state, draft, raw_sample, *code),
-        )
-        grid = plane.assess_grid(model, GRID_SIZE, CHUNK_ROWS, self.checkpoint)
-        figure = figures.plot_regions.spec(grid, plane.points, plane.position)
+        regions = plane.assess_grid(model, GRID_SIZE, CHUNK_ROWS, self.checkpoint)
+        figure = figures.plot_regions.spec(regions.value, plane.points, plane.position)
         if not settings["components"]:
-            figure["data"].append(
-                figures.build_error_ellipse(sample, *names) | {"name": "68% error"}
-            )
-        self.show_grid(grid, figure, format_fixed_values(state, settings, "the sample's values"))
+            ellipse = figures.build_error_ellipse(sample.value, *names)
+            figure["data"].append(ellipse | {"name": "68% error"})
+        fixed_values = format_fixed_values(state, settings, "the sample's values")
+        self.show_grid(regions.value, figure, fixed_values)
+        self.summary.show_text(sentence, note, _format_script(explanation, regions))
 
     def click_regions(self, x: float, y: float) -> None:
         state, settings = self.store.state, self.form.values
         draft_sample = resolve_draft(state)
-        sample = state.data.replay(draft_sample.to_dataset())
+        sample = state.recorded_data.replay(draft_sample.to_dataset())
         plane = build_plane(state, sample, (settings["x"], settings["y"]), settings["components"])
-        target = plane.build_rows(np.array([[x, y]])).X.iloc[0]
+        target = plane.build_rows(np.array([[x, y]])).value.X.iloc[0]
         is_moved = plane.axes.any(axis=0)
         self.store.update_table(
             draft=sample_draft.move_sample(state, draft_sample, target, is_moved)
@@ -276,34 +272,46 @@ def _format_sentence(explanation: Any) -> str:
     return f"{sentence}." if is_ranked else f"{sentence} (each class has its own threshold)."
 
 
-def _get_model(state: AppState, draft: SampleDraft, **settings: Any) -> Model:
+def _explain_draft(state: AppState, sample: DraftSample) -> tuple[Recorded, Recorded, Recorded]:
+    """Return the model, the sample after the table's steps, and its explanation."""
+    model = _get_model(state, sample.draft)
+    row = state.recorded_data.replay(sample.to_dataset()).assign_to("sample")
+    return model, row, model.explain(row).assign_to("explanation")
+
+
+def _format_script(explanation: Recorded, *results: Recorded) -> str:
+    names = "verdict", "typicality", "plausible", "probabilities", "evidence"
+    return format_script(*(getattr(explanation, name) for name in names), *results)
+
+
+def _get_model(state: AppState, draft: SampleDraft, **settings: Any) -> Recorded:
     """Return a model whose training rows exclude the draft's sample."""
     state = state.with_uncertainty()
     if draft.origin == "new" and not settings:
-        return state.model
+        return state.recorded_model
     origin = "test" if draft.origin == "typed" else draft.origin
     index = draft.index if origin == "training" else None
     return _apply_priors(state, state.method.replace(**settings), origin, index)
 
 
 @cache_by("split_settings", "seed", max_size=4)
-def _apply_priors(state: AppState, method: Method, *rows: Any) -> Model:
+def _apply_priors(state: AppState, method: Method, *rows: Any) -> Recorded:
     model = _fit_without_priors(state, method.replace(priors=None), *rows)
-    return model.with_priors(method.settings.get("priors"))
+    priors = method.settings.get("priors")
+    return model if priors is None else model.with_priors(priors).assign_to("model")
 
 
 @cache_by("split_settings", "seed", max_size=6)
-def _fit_without_priors(state: AppState, method: Method, origin: str, index: int | None) -> Model:
-    rows = state.split.train if origin == "test" else state.data
+def _fit_without_priors(
+    state: AppState, method: Method, origin: str, index: int | None
+) -> Recorded:
+    rows = state.recorded_split.train if origin == "test" else state.recorded_data
     if index is not None:
-        rows = rows.take(np.delete(np.arange(len(rows)), _find_replicates(rows, index)))
-    return fit_model(method, rows, state.seed)
-
-
-def _find_replicates(data: Dataset, index: int) -> list[int]:
-    """Return the indices of this row and of the others in its group."""
-    groups = data.groups
-    return [index] if groups is None else np.flatnonzero(groups == groups[index]).tolist()
+        specimens = get_specimen_indices(rows.value)
+        replicates = np.flatnonzero(specimens == specimens[index]).tolist()
+        others = scripts.np.delete(scripts.np.arange(len(specimens)), replicates)
+        rows = rows.take(others).assign_to("other_rows")
+    return wc.fit_model(method, rows, random_state=state.seed).assign_to("model")
 
 
 def _get_raw_values(model: Model) -> pd.DataFrame:
@@ -311,12 +319,12 @@ def _get_raw_values(model: Model) -> pd.DataFrame:
 
 
 @cache_by("split_settings", "seed", "method")
-def _count_predictions(state: AppState, errors: bytes) -> pd.DataFrame:
+def _count_predictions(state: AppState, errors: bytes) -> Recorded:
     """Return the noisy test rows' confusion matrix. As bytes, errors with NaN compare equal."""
     test = select_test_samples(state)
-    noisy_test = disturb(test, np.frombuffer(errors), state.seed)
-    predicted = _get_model(state, SampleDraft()).predict(noisy_test)
-    return confusion(test.labels, predicted, state.training.classes)
+    noisy_test = wc.disturb(test, np.frombuffer(errors).tolist(), random_state=state.seed)
+    predicted = _get_model(state, SampleDraft()).predict(noisy_test.assign_to("noisy_test"))
+    return count_predictions(state, test, predicted.assign_to("predicted"))
 
 
 @cache_by("split_settings", "seed", "method", max_size=8)
@@ -330,38 +338,4 @@ def _evaluate_error_sizes(
 
     model, test = _get_model(state, SampleDraft()), select_test_samples(state)
     deviations = state.training.standard_deviations
-    return evaluate_by_error(model, test, iterate_sizes(), deviations, state.seed)
-
-
-def _format_script(state: AppState, draft: SampleDraft, sample: Dataset, *last_lines: str) -> str:
-    state, lines, arguments = state.with_uncertainty(), [], []
-    for name, part in ("X", sample.X), ("errors", sample.errors), ("limits", sample.limits):
-        if part is not None:
-            pairs = zip(part.columns, part.to_numpy()[0].tolist(), strict=True)
-            items = [f"    {key!r}: {None if np.isnan(x) else x!r}," for key, x in pairs]
-            lines += [f"{name} = pd.DataFrame([{{", *items, "}], dtype=float)"]
-            arguments.append(f"{name}={name}")
-    if sample.error_covariances is not None:
-        arguments.append(f"error_covariances={sample.error_covariances.tolist()!r}")
-    lines += [f"sample = data.replay(wc.Dataset({', '.join(arguments)}))", ""]
-    if state.loaded_model:
-        lines.append("loaded_model = model")
-    lines.append(format_fit(state.method, state.seed))
-    lines += format_test_subset(get_test_stride(state))
-    lines.append(f"test = wc.disturb(test, sample.errors.iloc[0], random_state={state.seed})")
-    lines += [PRINT_TEST_SCORES, ""]
-    if draft.origin == "training":
-        excluded = _find_replicates(state.data, draft.index or 0)
-        lines.append(f"data = data.take([i for i in range(len(data)) if i not in {excluded}])")
-        lines.append(f"model = wc.fit_model(method, data, random_state={state.seed})")
-    elif draft.origin == "new":
-        lines += ["model = loaded_model"] if state.loaded_model else []
-        lines += state.format_samples_code() if state.estimates_priors else []
-        lines += state.format_model_code()
-    return state.format_script(
-        *lines,
-        "explanation = model.explain(sample)",
-        "print(explanation.verdict, explanation.typicality, explanation.plausible)",
-        "print(explanation.probabilities, explanation.evidence, sep='\\n')",
-        *last_lines,
-    )
+    return evaluate_by_error(model.value, test.value, iterate_sizes(), deviations, state.seed)

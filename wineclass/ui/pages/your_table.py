@@ -16,6 +16,7 @@ from wineclass.models.description import describe_model
 from wineclass.ui.form import Form
 from wineclass.ui.messages import format_error
 from wineclass.ui.pages.read_options import OPTIONS, add_read_options
+from wineclass.ui.scripts import format_script
 from wineclass.ui.state import AppState, DataSource, RejectedFile, TableState, TrainingTable
 from wineclass.ui.state.application import Settings
 from wineclass.ui.view import NextStep, View
@@ -81,7 +82,7 @@ class ColumnsView(View):
             f"{format_count(len(counts), 'class')} and "
             f"{training.missing_value_count:,} missing values."
         )
-        script = state.format_script("print(data)", "print(data.y.value_counts())", split=False)
+        script = format_script(state.recorded_data, state.recorded_data.y.value_counts())
         if rejected := state.rejected_table:
             note = f"The table in use is still {shape}"
             self.summary.show_text(rejected.message, note, script, problem=True)

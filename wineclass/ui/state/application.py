@@ -10,14 +10,11 @@ from msgspec import Meta
 from wineclass.core.exceptions import InputError
 from wineclass.data.controls import append_controls
 from wineclass.data.dataset import Dataset
-from wineclass.data.errors import with_errors
-from wineclass.data.splits import Split, random_split, standard_split
-from wineclass.inference.fractions import estimate_class_mix
+from wineclass.data.splits import Split
 from wineclass.inference.label_shift import ClassMix
-from wineclass.models.fitting import fit_model
 from wineclass.models.methods import Method
 from wineclass.models.model import Model
-from wineclass.ui.scripts import format_call, format_fit
+from wineclass.ui.scripts import Recorded, format_call, format_fit, wc
 from wineclass.ui.state.caching import cache_by
 from wineclass.ui.state.sources import DataSource
 from wineclass.ui.state.training import TrainingTable
@@ -122,6 +119,10 @@ class AppState:
     def data(self) -> Dataset:
         return self.training.data
 
+    @property
+    def recorded_data(self) -> Recorded:
+        return self.training.recorded_data
+
     def with_table(self, table: TableState) -> AppState:
         """Return the state with `table` in place of the selected one."""
         index = self.table_index
@@ -139,19 +140,23 @@ class AppState:
 
     @property
     @cache_by("split_settings", "seed", max_size=2)
-    def split(self) -> Split:
+    def recorded_split(self) -> Recorded:
         if not 0 < self.test_percent < 100 - self.validation_percent:
             raise InputError(
                 f"{self.validation_percent:g}% validation rows and {self.test_percent:g}% test "
                 "rows: the test percentage must be above 0, and the sum below 100."
             )
-        split_rows = standard_split if self.standard_split else random_split
-        split = split_rows(self.data, **self._get_split_options())
-        if not len(split.test):
+        split_rows = wc.standard_split if self.standard_split else wc.random_split
+        split = split_rows(self.recorded_data, **self._get_split_options())
+        if not len(split.value.test):
             raise InputError(
                 "No rows are left to test on: the classes are too small for this test percentage."
             )
-        return split
+        return split.assign_to("split")
+
+    @property
+    def split(self) -> Split:
+        return self.recorded_split.value
 
     @property
     def priors(self) -> dict[Any, float] | str | None:
@@ -199,9 +204,14 @@ class AppState:
 
     @property
     @cache_by(CONTROLS_KEY)
+    def recorded_controls(self) -> Recorded | None:
+        if source := self.table.controls_source:
+            return source.read_with(wc.read_controls, self.recorded_data).assign_to("controls")
+        return None
+
+    @property
     def controls(self) -> Dataset | None:
-        source = self.table.controls_source
-        return source.read_controls(self.data) if source else None
+        return self.recorded_controls.value if self.recorded_controls else None
 
     @property
     @cache_by(CONTROLS_KEY)
@@ -210,23 +220,35 @@ class AppState:
 
     @property
     @cache_by(*BASE_MODEL_KEY, max_size=3)
-    def base_model(self) -> Model:
+    def recorded_base_model(self) -> Recorded:
         """The model with any controls, and without the table's priors."""
-        model = self._fit_model()
-        return model if self.controls is None else model.with_controls(self.controls)
+        model, controls = self._fit_model(), self.recorded_controls
+        return model.with_controls(controls).assign_to("model") if controls else model
+
+    @property
+    def base_model(self) -> Model:
+        return self.recorded_base_model.value
 
     @cache_by("seed", "base_method", max_size=3)
-    def _fit_model(self) -> Model:
-        return self.loaded_model or fit_model(self.base_method, self.data, self.seed)
+    def _fit_model(self) -> Recorded:
+        if self.loaded_model:
+            return cast(Recorded, self.training.source.recorded_model)
+        model = wc.fit_model(self.base_method, self.recorded_data, random_state=self.seed)
+        return model.assign_to("model")
 
     @property
     @cache_by(*MODEL_KEY, max_size=2)
-    def model(self) -> Model:
+    def recorded_model(self) -> Recorded:
         """The one model behind the verdicts, their explanations, the script and the report."""
+        model = self.recorded_base_model
         if self.estimates_priors:
-            return self.base_model.with_priors(self.estimate_mix().priors)
+            return model.with_priors(self.record_mix().priors).assign_to("model")
         has_priors = self.method != self.base_method
-        return self.base_model.with_priors(self.priors) if has_priors else self.base_model
+        return model.with_priors(self.priors).assign_to("model") if has_priors else model
+
+    @property
+    def model(self) -> Model:
+        return self.recorded_model.value
 
     def with_uncertainty(self) -> AppState:
         """Return the state with the uncertainty classifier as the method, unless it is already."""
@@ -239,8 +261,12 @@ class AppState:
         return self.with_uncertainty().model
 
     @cache_by(*BASE_MODEL_KEY, *SAMPLES_KEY, max_size=2)
+    def record_mix(self, *, progress: Progress = ignore_progress) -> Recorded:
+        model, samples = self.recorded_base_model, self.recorded_samples
+        return wc.estimate_class_mix(model, samples, progress=progress).assign_to("mix")
+
     def estimate_mix(self, *, progress: Progress = ignore_progress) -> ClassMix:
-        return estimate_class_mix(self.base_model, self.samples, progress=progress)
+        return self.record_mix(progress=progress).value
 
     @property
     def has_samples(self) -> bool:
@@ -249,18 +275,24 @@ class AppState:
 
     @property
     @cache_by(*SAMPLES_KEY)
-    def samples(self) -> Dataset:
+    def recorded_samples(self) -> Recorded:
         """The uploaded samples, or else the unlabelled rows, with the assumed errors."""
-        return with_errors(self._read_samples(), self.assumed_error)
+        samples, error = self._read_samples(), self.assumed_error
+        return wc.with_errors(samples, error).assign_to("samples") if error else samples
+
+    @property
+    def samples(self) -> Dataset:
+        return self.recorded_samples.value
 
     @property
     def assumed_error(self) -> str | None:
         return f"{self.table.error_percent:g}%" if self.table.error_percent else None
 
     @cache_by("table.samples_source")
-    def _read_samples(self) -> Dataset:
-        source = self.table.samples_source
-        return source.read_samples(self.data) if source else self.training.dataset.unlabelled()
+    def _read_samples(self) -> Recorded:
+        if source := self.table.samples_source:
+            return source.read_samples(self.recorded_data).assign_to("samples")
+        return self.training.recorded_dataset.unlabelled().assign_to("samples")
 
     @cache_by(*MODEL_KEY)
     def classify_samples(self, *, checkpoint: Progress = ignore_progress) -> pd.DataFrame:

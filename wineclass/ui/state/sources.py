@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from msgspec import to_builtins
 
@@ -11,23 +11,30 @@ from wineclass.core.exceptions import InputError
 from wineclass.data.dataset import Dataset
 from wineclass.data.examples import EXAMPLES
 from wineclass.data.reading import ErrorColumn
-from wineclass.inference.controls import read_controls
-from wineclass.io import read_samples, read_table
 from wineclass.models.model import Model
-from wineclass.models.storage import is_model_path, load_model
-from wineclass.ui.scripts import format_call
+from wineclass.models.storage import is_model_path
+from wineclass.ui.scripts import (
+    Recorded,
+    format_call,
+    omit_argument,
+    record_file,
+    record_variable,
+    wc,
+)
 
 AUTO_DETECT: tuple[Any, ...] = (None, "", {}, [], ())
 
 
 class Content:
-    """Uploaded bytes, a path, or a Dataset with the `code` that loads it.
+    """Uploaded bytes, a path, or a Dataset with the `origin` that a script has for it.
 
     A serialized state holds only the `id`, so a browser can never name a path.
     """
 
-    def __init__(self, id: str, value: bytes | str | Dataset, code: str = "") -> None:
-        self.id, self.value, self.code = id, value, code
+    def __init__(
+        self, id: str, value: bytes | str | Dataset, origin: Recorded | None = None
+    ) -> None:
+        self.id, self.value, self.origin = id, value, origin
 
 
 @dataclass(frozen=True)
@@ -40,13 +47,14 @@ class DataSource:
 
     @classmethod
     def from_example(cls, name: str) -> DataSource:
-        load = EXAMPLES[name]
-        return cls(name, Content(f"example {name}", load(), f"data = wc.{load.__name__}()"))
+        data = getattr(wc, EXAMPLES[name].__name__)().assign_to("data")
+        return cls(name, Content(f"example {name}", data.value, data))
 
     @classmethod
     def from_dataset(cls, data: Dataset) -> DataSource:
-        code = "# `data` is the Dataset that you passed to the dashboard."
-        return cls(data.name, Content(f"dataset {data.name}", data, code))
+        header = "# `data` is the Dataset that you passed to the dashboard."
+        origin = record_variable(data, "data", header)
+        return cls(data.name, Content(f"dataset {data.name}", data, origin))
 
     @classmethod
     def from_path(cls, file: str, name: str, **options: Any) -> DataSource:
@@ -59,37 +67,45 @@ class DataSource:
         return not isinstance(self.content.value, Dataset) and not is_model_path(self.name)
 
     @cached_property
-    def model(self) -> Model | None:
+    def recorded_model(self) -> Recorded | None:
         """The content's fitted model, if it is a model file."""
-        if isinstance(value := self.content.value, Dataset) or self.is_file:
+        if isinstance(self.content.value, Dataset) or self.is_file:
             return None
         if self.options:
             raise InputError(f"{self.name} is a model file, which takes no reading options.")
-        return load_model(value, self.name)
+        return self.read_with(wc.load_model).assign_to("model")
 
     @cached_property
-    def table(self) -> Dataset:
+    def recorded_table(self) -> Recorded:
         """The content, read as a training table."""
-        if isinstance(value := self.content.value, Dataset):
-            return value
-        if self.model:
-            return self.model.data
-        return read_table(value, name=self.name, **self._get_arguments())
+        if isinstance(self.content.value, Dataset):
+            return cast(Recorded, self.content.origin)
+        model = self.recorded_model
+        return (model.data if model else self.read_with(wc.read_table)).assign_to("data")
+
+    @property
+    def model(self) -> Model | None:
+        return self.recorded_model.value if self.recorded_model else None
+
+    @property
+    def table(self) -> Dataset:
+        return self.recorded_table.value
 
     def with_options(self, **changes: Any) -> DataSource:
         """Return a copy with these options. An empty value restores auto-detection."""
         options = (self.options | to_builtins(changes)).items()
         return replace(self, options={k: v for k, v in options if v not in AUTO_DETECT})
 
-    def read_samples(self, training_data: Dataset) -> Dataset:
-        if isinstance(value := self.content.value, Dataset):
-            return training_data.replay(value)
-        return read_samples(value, training_data, name=self.name, **self._get_arguments())
+    def read_with(self, read: Recorded, *arguments: Any) -> Recorded:
+        """Return ``read(file, *arguments)``, with the reading options."""
+        file, name = record_file(self.content.value, self.name), omit_argument(self.name)
+        return read(file, *arguments, name=name, **self._get_arguments())
 
-    def read_controls(self, training_data: Dataset) -> Dataset:
-        return read_controls(
-            self.content.value, training_data, name=self.name, **self._get_arguments()
-        )
+    def read_samples(self, training_data: Recorded) -> Recorded:
+        if isinstance(samples := self.content.value, Dataset):
+            header = "# `unknown` is the Dataset of samples that you passed to the dashboard."
+            return training_data.replay(record_variable(samples, "unknown", header))
+        return self.read_with(wc.read_samples, training_data)
 
     def format_controls_code(self) -> str:
         call = format_call("wc.read_controls", repr(self.name), "data", **self.options)
@@ -102,7 +118,10 @@ class DataSource:
         imports = "from wineclass.data.reading import ErrorColumn\n\n" * (
             "error_columns" in self.options
         )
-        return self.content.code or f"{imports}data = {call}"
+        if isinstance(self.content.value, Dataset):
+            is_example = self.content.id.startswith("example")
+            return f"data = wc.load_{self.name}()" if is_example else ""
+        return f"{imports}data = {call}"
 
     def format_samples_code(self) -> str:
         call = format_call("wc.read_samples", repr(self.name), "data", **self.options)

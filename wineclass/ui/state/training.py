@@ -10,8 +10,10 @@ import pandas as pd
 
 from wineclass.core.exceptions import InputError
 from wineclass.data.dataset import Dataset
-from wineclass.inference.batch import get_authentic_rows
+from wineclass.inference.batch import AUTHENTIC_CLASS
 from wineclass.preprocessing.channels import get_channel_positions
+from wineclass.ui import scripts
+from wineclass.ui.scripts import Recorded
 from wineclass.ui.state.sources import DataSource
 
 
@@ -29,18 +31,32 @@ class TrainingTable:
     unlabelled_class: bool = False
 
     @cached_property
+    def _recorded_extended_table(self) -> Recorded:
+        table, expressions = self.source.recorded_table, dict(self.derived_features)
+        return table.derive(expressions).assign_to("data") if expressions else table
+
+    @property
     def extended_table(self) -> Dataset:
         """The source's table with the derived features, before any is dropped or log-scaled."""
-        return self.source.table.derive(dict(self.derived_features))
+        return self._recorded_extended_table.value
 
     @cached_property
-    def dataset(self) -> Dataset:
+    def recorded_dataset(self) -> Recorded:
         """All rows, after the steps."""
-        table = self.extended_table
-        kept = [name for name in table.features if name not in self.dropped_features]
+        table, features = self._recorded_extended_table, self.extended_table.features
+        kept = [name for name in features if name not in self.dropped_features]
         if not kept:
             raise InputError("At least one feature must stay in use.")
-        return table.select(kept).log_scale(name for name in kept if name in self.logged_features)
+        if kept != features:
+            table = table.select(kept).assign_to("data")
+        if logged := [name for name in kept if name in self.logged_features]:
+            table = table.log_scale(logged).assign_to("data")
+        y = table.value.y
+        return table.assign_to("all_rows") if y is not None and y.hasnans else table
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.recorded_dataset.value
 
     def format_code(self) -> list[str]:
         """Return the lines of a script that assign `data`, and `unlabelled` if rows lack labels."""
@@ -66,9 +82,19 @@ class TrainingTable:
             raise InputError(f"No row of {self.source.name} has a class. Choose another label.")
 
     @cached_property
-    def data(self) -> Dataset:
+    def recorded_data(self) -> Recorded:
         """The rows that have a class. A table without a label column is one authentic class."""
-        return get_authentic_rows(self.dataset.labelled(self.unlabelled_class))
+        table = self.recorded_dataset
+        if self.dataset.y is None:
+            labels = scripts.pd.Series(AUTHENTIC_CLASS, table.X.index, name="class")
+            return scripts.replace(table, y=labels).assign_to("data")
+        if self.unlabelled_count:
+            return table.labelled(unlabelled_class=self.unlabelled_class).assign_to("data")
+        return table
+
+    @property
+    def data(self) -> Dataset:
+        return self.recorded_data.value
 
     @cached_property
     def is_spectra(self) -> bool:
