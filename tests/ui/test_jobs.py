@@ -37,7 +37,7 @@ def training(user, gate, monkeypatch):
     """The Network view after a finished run, blocked at the third epoch of the next."""
     view = user.open_page("Network")
 
-    def fit_through_gate(*arguments, callback, **options):
+    def fit_through_gate(*arguments, callback=lambda curves: None, **options):
         def report_epoch(curves):
             gate.record_call(len(curves["train"]) - 1)
             return callback(curves)

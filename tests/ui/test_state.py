@@ -133,7 +133,7 @@ def test_reload_invalid_settings_fall_back(user):
     snapshot["tables"][0]["settings"] = {"Neighbors": settings}
     user.app.storage.receive_message(snapshot=json.dumps(snapshot))
     user.assert_complete()
-    assert "metric='euclidean', n_neighbors=25" in user.view.summary.script
+    assert [user.get_control(name).value for name in ("metric", "n_neighbors")] == ["euclidean", 25]
 
 
 def raise_key_error(*_):

@@ -169,7 +169,8 @@ def _format_value(value: Any) -> Code:
         case None | str() | int() | float() | slice():
             return (repr(value),)
         case Method():
-            return (*wc._code, f".{value!r}")
+            settings = dict(sorted(value.settings.items()))  # equal methods give equal code
+            return record_equivalent(value, wc.Method, value.family, **settings)._code
         case ErrorColumn():
             return record_import("wineclass.io", "ErrorColumn")(**vars(value))._code
         case numpy.ndarray():

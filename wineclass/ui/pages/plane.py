@@ -103,7 +103,7 @@ def build_plane(
 def build_median_plane(state: AppState, *arguments: Any) -> Plane:
     """Return `build_plane` through the medians of the training rows."""
     data, medians = state.recorded_data, _select_rows(state).values.median().to_numpy()
-    X = scripts.pd.DataFrame([medians], columns=data.features)
+    X = scripts.pd.DataFrame([medians.tolist()], columns=data.features)
     return build_plane(state, wc.Dataset(X, steps=data.steps).assign_to("medians"), *arguments)
 
 
