@@ -26,6 +26,7 @@ from .evaluation.disturbance import disturb as disturb
 from .evaluation.importance import rank_features as rank_features
 from .evaluation.parallel import cluster as cluster
 from .evaluation.scores import confusion as confusion
+from .inference.batch_check import check_batch as check_batch
 from .inference.claims import fit_verifier as fit_verifier
 from .inference.claims import verify_claims as verify_claims
 from .inference.classify import classify_file as classify_file

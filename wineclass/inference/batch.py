@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from wineclass.data.dataset import Dataset
+from wineclass.inference.batch_check import BatchCheck
 from wineclass.inference.claims import ClaimVerifier
 from wineclass.inference.label_shift import ClassMix
 from wineclass.inference.selection import Selection
@@ -42,6 +43,7 @@ class BatchRecord:
     sample_count: int = 0
     checksum: str = ""  # the SHA-256 of the file of samples
     results: pd.DataFrame | None = None
+    check: BatchCheck | None = None
     mix: ClassMix | None = None  # if priors were estimated or a class was selected
     selection: Selection | None = None
     selected_count: int = 0

@@ -1,10 +1,10 @@
 """A fitted classifier together with the table, steps and method that produced it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import replace
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, override
+from typing import Any, cast, override
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,29 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from wineclass.core.exceptions import InputError
-from wineclass.data.controls import append_controls
+from wineclass.core.validation import FloatArray, IndexArray
+from wineclass.data.controls import append_controls, get_control_mask
 from wineclass.data.dataset import Dataset
+from wineclass.data.folds import assign_folds, encode_class_indices, iter_folds
 from wineclass.data.steps import Step
 from wineclass.models.methods import Method
-from wineclass.models.predictor import Predictor, Samples, list_estimators
+from wineclass.models.predictor import Predictor, Samples, list_estimators, withhold_clear
+
+FOLD_COUNT = 5
+
+type Progress = Callable[[float], object]
+
+
+@dataclass(eq=False)
+class HeldOutCache:
+    """What cross-validating a model has produced so far. Copies with other priors share it."""
+
+    data: Dataset
+    probabilities: FloatArray | None = None  # (n_rows, n_classes), at the training table's priors
+    fold_models: dict[int, Model] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return HeldOutCache, (self.data, self.probabilities)  # a worker needs no fold models
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +60,8 @@ class Model(Predictor):
         The cross-validated scores that `score_model` has added, if any.
     provenance : mapping of str to str
         For a loaded model: the file's name and checksum, and its date and library versions.
+    held_out : HeldOutCache
+        What `predict_held_out` has computed.
 
     Examples
     --------
@@ -59,6 +79,11 @@ class Model(Predictor):
     searched_method: Method | None = None
     scores: Mapping[str, float] = field(default_factory=dict)
     provenance: Mapping[str, str] = field(default_factory=dict)
+    held_out: HeldOutCache = field(default=cast(Any, None), kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.held_out is None or self.held_out.data is not self.data:
+            vars(self)["held_out"] = HeldOutCache(self.data)
 
     def __repr__(self) -> str:
         sizes = f"{len(self.features)} features, {len(self.classes)} classes"
@@ -152,7 +177,127 @@ class Model(Predictor):
         True
         """
         model = fit_as_given(self.method, append_controls(self.data, controls), self.random_state)
+        if model.uses_errors and len(model.classes) > 1:
+            model.predict_held_out()  # once, here, and not in each worker that calls `assess`
         return replace(model, searched_method=self.searched_method)
+
+    @cached_property
+    def without_priors(self) -> Model:
+        """The model with the training table's class sizes as its priors."""
+        has_priors = self.uses_errors and self.classifier.priors is not None
+        return self.with_priors(None) if has_priors else self
+
+    def apply_priors(self, probabilities: FloatArray) -> FloatArray:
+        """Return this model's probabilities from those of `without_priors`, by Bayes' rule.
+
+        Parameters
+        ----------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            The probabilities at the training table's class sizes.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+
+        Examples
+        --------
+        >>> import wineclass as wc
+        >>> method = wc.Method("uncertainty", priors={1: 1, 2: 0, 3: 0})
+        >>> model = wc.fit_model(method, wc.load_wine())
+        >>> model.apply_priors(np.array([[0.2, 0.3, 0.5]]))
+        array([[1., 0., 0.]])
+        """
+        weights = (probabilities + np.finfo(float).tiny) * self.prior_ratios
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    @property
+    def prior_ratios(self) -> FloatArray:
+        """Each class's prior over its fraction of the training table."""
+        if (base := self.without_priors) is self:
+            return np.ones(len(self.classes))
+        return self.classifier.priors_ / base.classifier.priors_
+
+    def predict_held_out(
+        self,
+        copies: Dataset | None = None,
+        rows: IndexArray | None = None,
+        progress: Progress = lambda fraction: None,
+    ) -> FloatArray:
+        """Return each training row's probabilities from a model that has not seen its specimen.
+
+        The five fold models and the result are computed once, and without any priors.
+
+        Parameters
+        ----------
+        copies : Dataset, default=None
+            Altered versions of training rows, such as noisier ones, to predict in their place.
+        rows : ndarray of shape (n_copies,), default=None
+            The index of each copy's training row.
+        progress : callable
+            Called before each fold with the fraction that is complete. An exception aborts.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes) or (n_copies, n_classes)
+
+        Examples
+        --------
+        >>> import wineclass as wc
+        >>> wc.fit_model(wc.Method("neighbors"), wc.load_wine()).predict_held_out().shape
+        (178, 3)
+        """
+        cache = self.held_out
+        if copies is None or rows is None:
+            if cache.probabilities is None:
+                all_rows = np.arange(len(self.data))
+                cache.probabilities = self.predict_held_out(self.data, all_rows, progress)
+            return cache.probabilities
+        probabilities = np.zeros((len(rows), len(self.classes)))
+        folds = assign_folds(self.data, FOLD_COUNT, np.random.default_rng(self.random_state or 0))
+        for fold, (train, _) in enumerate(iter_folds(folds, progress)):
+            if fold not in cache.fold_models:
+                cache.fold_models[fold] = self.without_priors._refit(self.data.take(train))
+            model, tested = cache.fold_models[fold], np.flatnonzero(folds[rows] == fold)
+            columns = pd.Index(self.classes).get_indexer(model.classes)
+            if len(tested):
+                probabilities[np.ix_(tested, columns)] = model.predict_proba(copies.take(tested))
+        return probabilities
+
+    def _refit(self, data: Dataset) -> Model:
+        """Return the model of a fold. A classifier with `refit` keeps what it has tuned."""
+        if len(data.classes) == 1:
+            return fit_as_given(Method("majority_class"), data, self.random_state)
+        if data.classes != self.classes or not hasattr(self.classifier, "refit"):
+            return fit_as_given(self.method, data, self.random_state)
+        steps = [clone(step) for step in list_estimators(self.estimator)[:-1]]
+        model = Model(make_pipeline(*steps, self.classifier), data, self.method)
+        measurements = model._fit_transformers(data)
+        metadata = measurements.get_metadata() | {"groups": data.groups}
+        refitted = self.classifier.refit(measurements.X, data.labels, data.weights, **metadata)
+        return Model(make_pipeline(*steps, refitted), data, self.method)
+
+    @cached_property
+    def _clear_threshold(self) -> float:
+        """The lowest probability from which the held-out controls reach `clear_from` precision."""
+        is_control = get_control_mask(self.data)
+        if not is_control.any():
+            return 0.0
+        probabilities = self.apply_priors(self.predict_held_out()[is_control])
+        is_correct = probabilities.argmax(axis=1) == encode_class_indices(self.data)[is_control]
+        confidences, clear_from = probabilities.max(axis=1), self.classifier.clear_from
+        # The loop ends at the latest above the most confident control, where none is clear.
+        for threshold in [clear_from, *np.nextafter(np.sort(confidences[~is_correct]), np.inf)]:
+            is_clear = confidences >= max(threshold, clear_from)
+            if is_correct[is_clear].sum() >= clear_from * is_clear.sum():
+                break
+        return float(threshold)
+
+    @override
+    def _calibrate_verdicts(self, results: pd.DataFrame) -> pd.DataFrame:
+        if not self._clear_threshold:
+            return results
+        confidences = results[[f"p_{label}" for label in self.classes]].to_numpy().max(axis=1)
+        return withhold_clear(results, confidences < self._clear_threshold)
 
     @override
     def _prepare(self, samples: Samples) -> Dataset:

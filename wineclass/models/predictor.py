@@ -184,6 +184,7 @@ class Predictor:
         if self.uses_errors:
             measurements = self.transform(samples)
             results = self.classifier.assess(measurements.X, **measurements.get_metadata())
+            results = self._calibrate_verdicts(results)
             if samples.has_unreadable_cells is not None:
                 results = withhold_clear(results, samples.has_unreadable_cells.to_numpy())
         else:
@@ -234,6 +235,9 @@ class Predictor:
 
     def _wrap(self, X: Any, **parts: Any) -> Dataset:
         return Dataset(X, **parts)
+
+    def _calibrate_verdicts(self, results: pd.DataFrame) -> pd.DataFrame:
+        return results
 
     def _predicts_argmax(self) -> bool:
         return self.uses_errors  # another classifier may have a decision threshold of its own
