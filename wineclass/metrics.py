@@ -72,8 +72,8 @@ class Metric:
     """A distance: `factor` times the sum of `term` over the features, or its square `root`.
 
     `term` is a module-level function of a sample's value x and a training value y. It runs on
-    arrays and on SIMD vectors, so it may use only ``+ - * /`` and `abs`. The k-d tree requires it
-    to be non-negative and non-decreasing as y moves away from x.
+    arrays, and Numba compiles it for single numbers. The k-d tree requires it to be
+    non-negative and non-decreasing as y moves away from x.
 
     Examples
     --------

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from functools import partial
 
 import numpy as np
 import pytest
@@ -10,11 +9,10 @@ from scipy.spatial.distance import cdist
 
 from wineclass.metrics import METRICS, compute_absolute_difference, compute_squared_difference
 from wineclass.search import Index, compile_kernels
-from wineclass.search.kernels import get_kernels
-from wineclass.search.prefilter import Prefilter
-from wineclass.search.tree import build_tree
+from wineclass.search.index import allocate_neighbors
+from wineclass.search.kernels import build_tree, get_kernels
 
-pytestmark = pytest.mark.slow  # loads or recorder the Numba kernels
+pytestmark = pytest.mark.slow  # loads or compiles the Numba kernels
 
 TERMS = list(dict.fromkeys(metric.term for metric in METRICS.values()))
 DISTRIBUTIONS = {
@@ -44,19 +42,13 @@ def sort_neighbors(sums, k):
     return np.take_along_axis(sums, indices, axis=1), indices
 
 
-def run_search(search, queries, k):
-    neighbors = np.full((len(queries), k), np.inf), np.zeros((len(queries), k), np.intp)
-    return search(queries, *neighbors), neighbors
-
-
 @pytest.mark.parametrize("distribution", DISTRIBUTIONS)
 @pytest.mark.parametrize("term", TERMS)
-def test_tree_and_scan_bit_identical_to_numpy(term, distribution):
-    for n_rows, n_features, k in (1, 1, 1), (32, 2, 32), (33, 13, 5), (1025, 4, 40), (33_000, 3, 3):
+def test_nearest_bit_identical_to_numpy(term, distribution):
+    shapes = (1, 1, 1), (64, 2, 64), (65, 13, 5), (400, 100, 5), (2049, 4, 70), (33_000, 3, 3)
+    for n_rows, n_features, k in shapes:
         rows, queries = draw_rows(distribution, n_rows, 13, n_features)
         expected = sort_neighbors(compute_all_sums(term, rows, queries), k)
-        search = partial(build_tree(rows).search, term)
-        np.testing.assert_array_equal(run_search(search, queries, k)[1], expected)
         np.testing.assert_array_equal(
             Index(term, rows, compiled=True).nearest(queries, k), expected
         )
@@ -66,7 +58,8 @@ def test_tree_and_scan_bit_identical_to_numpy(term, distribution):
 def test_tree_prunes_most_tiles(distribution):
     rows, queries = draw_rows(distribution, 50_000, 100, 3)
     tree = build_tree(rows)
-    visit_count, _ = run_search(partial(tree.search, compute_squared_difference), queries, 5)
+    search = get_kernels(compute_squared_difference).search_tree
+    visit_count = search(tuple(tree), queries, *allocate_neighbors(len(queries), 5))
     assert visit_count < 0.06 * len(queries) * len(tree.tiles)
 
 
@@ -84,51 +77,6 @@ def test_nearest_matches_scipy(term, shape):
     )
 
 
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("k", [1, 5])
-@pytest.mark.parametrize("distribution", DISTRIBUTIONS)
-def test_nearest_exact_on_wide_rows(distribution, k):
-    rows, queries = draw_rows(distribution, 400, 40, 100)
-    sums = compute_all_sums(compute_squared_difference, rows, queries)
-    best, indices = Index(compute_squared_difference, rows).nearest(queries, k)
-    np.testing.assert_allclose(best, sort_neighbors(sums, k)[0], rtol=1e-13)
-    np.testing.assert_allclose(best, np.take_along_axis(sums, indices, axis=1), rtol=1e-13)
-    if distribution in ("ties", "constant"):
-        np.testing.assert_array_equal(indices, sort_neighbors(sums, k)[1])
-
-
-def test_prefilter_separates_rows_equal_in_float32():
-    rng = np.random.default_rng(0)
-    originals = rng.normal(size=(300, 200))
-    rows = originals.repeat(4, axis=0) + 1e-9 * rng.normal(size=(1200, 200))
-    queries = originals + 0.3 * rng.normal(size=originals.shape)
-    evaluated_count, (_, indices) = run_search(Prefilter(rows).search, queries, 2)
-    assert evaluated_count < 0.05 * len(queries) * len(rows)
-    np.testing.assert_array_equal(indices, sort_neighbors(cdist(queries, rows), 2)[1])
-
-
-@pytest.mark.filterwarnings("error")
-def test_prefilter_evaluates_rows_that_overflow():
-    rows, queries = draw_rows("uniform", 400, 3, 100)
-    rows[[7, 399]] *= 1e60
-    queries[0], queries[1] = 1.1 * rows[399], 1e45 * queries[1]
-    best, indices = run_search(Prefilter(rows).search, queries, 2)[1]
-    np.testing.assert_allclose(
-        best, sort_neighbors(compute_all_sums(compute_squared_difference, rows, queries), 2)[0]
-    )
-    assert indices[0, 0] == 399
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("distribution", DISTRIBUTIONS)
-def test_nearest_single_neighbor_bit_identical_to_numpy(distribution):
-    for shape in (128, 128, 1), (131, 129, 13), (2001, 203, 20), (510, 160, 47):
-        rows, queries = draw_rows(distribution, *shape)
-        expected = sort_neighbors(compute_all_sums(compute_squared_difference, rows, queries), 1)
-        neighbors = Index(compute_squared_difference, rows, compiled=True).nearest(queries, 1)
-        np.testing.assert_array_equal(neighbors, expected)
-
-
 @pytest.mark.parametrize("distribution", ["uniform", "ties"])
 @pytest.mark.parametrize("compiled", [False, True])
 def test_assign_rows_matches_scipy(distribution, compiled):
@@ -143,7 +91,7 @@ def test_assign_rows_matches_scipy(distribution, compiled):
 
 
 def test_get_kernels_cache_key_per_term():
-    assert len({get_kernels(term).traverse_tree.__qualname__ for term in TERMS}) == len(TERMS)
+    assert len({get_kernels(term).search_tree.__qualname__ for term in TERMS}) == len(TERMS)
 
 
 def test_compile_kernels_covers_all_workloads():

@@ -1,34 +1,26 @@
-"""The search index, which selects the fastest algorithm for each workload."""
+"""The search index: NumPy or SciPy for a small workload, and compiled loops for a large one."""
 
-from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from wineclass.core.threads import get_thread_count, run_in_blocks
+from wineclass.core.threads import run_in_blocks
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.metrics import METRICS, Term, compute_absolute_difference, compute_squared_difference
 
 if TYPE_CHECKING:
-    from wineclass.search.kernels import Kernels
-    from wineclass.search.prefilter import Prefilter
-    from wineclass.search.tree import Tree
+    from wineclass.search.kernels import Kernels, Tree
 
-MAX_NUMPY_TERMS = 2**19  # covers all pairs of wines; a larger workload loads Numba
+MAX_NUMPY_TERMS = 2**19  # covers all pairs of wines, which then need not wait for Numba to load
 MIN_THREAD_TERMS = 2**23  # a smaller workload finishes before a thread starts
-SCAN_BLOCK_VALUES = 2**15  # a block of queries of this size stays in the cache
-MIN_PREFILTER_FEATURES = 48
-MIN_TREE_ROWS, MIN_TREE_QUERIES = 512, 128  # with fewer, building the tree costs more than it saves
-SCAN_COST, PREFILTER_COST = 1 / 3, 1 / 8  # per tile, relative to a tile visited in the tree
+BLOCK_QUERIES = 128  # share each tile that is loaded, and stay in the cache themselves
 
 SCIPY_METRICS: dict[Term, str] = {
     compute_absolute_difference: "cityblock",
     compute_squared_difference: "sqeuclidean",
 }
-
-type Search = Callable[[FloatArray, FloatArray, IndexArray], object]
 
 
 class Index:
@@ -50,9 +42,8 @@ class Index:
     def compute_sums(self, points: FloatArray) -> FloatArray:
         """Return the sum of terms for each pair, with shape (n_points, n_rows)."""
         if not self._is_small(len(points)):
-            sums = np.empty((len(points), self._tiles[:, 0].size))
-            self._kernels.compute_sums(points, self._tiles, sums)
-            return sums[:, : len(self.rows)]
+            sums = self._kernels.compute_sums(points, self._tiles)
+            return sums.reshape(len(points), -1)[:, : len(self.rows)]
         if self.term in SCIPY_METRICS:
             return cdist(points, self.rows, SCIPY_METRICS[self.term])
         return self.term(points.T[:, :, None], self.rows.T.copy()[:, None, :]).sum(axis=0)
@@ -66,11 +57,10 @@ class Index:
             return sums.min(axis=1), labels, count_codes(labels, k)
         shape = set_count, *self._tiles[:, 0].shape
         costs, labels = np.empty(shape), np.empty(shape, np.int32)
-        counts = np.zeros((set_count, k, shape[2]), np.intp)
+        sizes = np.zeros((set_count, k), np.intp)
         for i in range(set_count):
-            self._kernels.assign_rows(centers[i], self._tiles, costs[i], labels[i], counts[i])
-        sizes = counts.sum(axis=2)
-        sizes[:, 0] -= costs[0].size - row_count  # the padding lanes
+            self._kernels.assign_rows(centers[i], self._tiles, costs[i], labels[i], sizes[i])
+        sizes[:, 0] -= costs[0].size - row_count  # the padding
         costs, labels = costs.reshape(set_count, -1), labels.reshape(set_count, -1)
         return costs[:, :row_count], labels[:, :row_count], sizes
 
@@ -85,36 +75,14 @@ class Index:
                 sums[all_queries, rows] = np.inf
             return best, indices
 
-        queries = _make_contiguous(queries)
-        search, max_block_size = self._select_search(queries, k)
-        block_count = max(-(-len(queries) // max_block_size), 1)
-        if len(queries) * self.rows.size > MIN_THREAD_TERMS:
-            block_count += -block_count % get_thread_count()
+        queries, tree = _make_contiguous(queries), tuple(self._tree)
+        search = self._kernels.search_tree
         run_in_blocks(
-            lambda block: search(queries[block], best[block], indices[block]),
+            lambda block: search(tree, queries[block], best[block], indices[block]),
             len(queries),
-            -(-len(queries) // block_count),
+            BLOCK_QUERIES,
         )
         return best, indices
-
-    def _select_search(self, queries: FloatArray, k: int) -> tuple[Search, int]:
-        """Return the fastest search for `queries`, and its maximum number of queries per call."""
-        row_count, feature_count = self.rows.shape
-        is_wide = feature_count >= MIN_PREFILTER_FEATURES and row_count > 16 * k
-        can_prefilter = is_wide and self.term is compute_squared_difference
-        repays_tree = row_count >= MIN_TREE_ROWS and len(queries) >= MIN_TREE_QUERIES
-        if repays_tree or "_tree" in vars(self):
-            # How much the tree prunes depends on the data, so it is measured on a subsample.
-            sample = queries[:: len(queries) // 8 + 1].copy()
-            search = partial(self._tree.search, self.term)
-            visit_count = search(sample, *allocate_neighbors(len(sample), k))
-            cost = visit_count / len(sample) / len(self._tree.tiles)
-            if cost < (PREFILTER_COST if can_prefilter else SCAN_COST):
-                return search, 2**14
-        if can_prefilter:
-            return self._prefilter.search, 512
-        block_size = max(256, SCAN_BLOCK_VALUES // feature_count)
-        return partial(self._kernels.scan_tiles, self._tiles), block_size
 
     def _is_small(self, point_count: int) -> bool:
         return not self.compiled and point_count * self.rows.size <= MAX_NUMPY_TERMS
@@ -126,22 +94,14 @@ class Index:
         return get_kernels(self.term)
 
     @cached_property
-    def _prefilter(self) -> Prefilter:
-        from wineclass.search.prefilter import Prefilter
-
-        return Prefilter(self.rows)
-
-    @cached_property
     def _tiles(self) -> FloatArray:
-        from wineclass.search.kernels import allocate_tiles, fill_tiles
+        from wineclass.search.kernels import build_tiles
 
-        tiles = allocate_tiles(*self.rows.shape)
-        fill_tiles(tiles, self.rows, np.arange(len(self.rows)))
-        return tiles
+        return build_tiles(self.rows, np.arange(len(self.rows)))
 
     @cached_property
     def _tree(self) -> Tree:
-        from wineclass.search.tree import build_tree
+        from wineclass.search.kernels import build_tree
 
         return build_tree(self.rows)
 
@@ -172,13 +132,10 @@ def compile_kernels() -> None:
     >>> from wineclass import search
     >>> search.compile_kernels()  # doctest: +SKIP
     """
-    rows = np.random.default_rng(0).random((MIN_TREE_ROWS, 2))
+    rows = np.ones((2, 2))
     for metric in METRICS.values():
         index = Index(metric.term, rows, compiled=True)
-        index.nearest(rows[:1], 1)
         index.nearest(rows, 1)
         if metric.centroid:
-            index.compute_sums(rows[:1])
-            index.assign_rows(rows[None, :1])
-    wide_rows = rows.repeat(MIN_PREFILTER_FEATURES, axis=1)
-    Index(compute_squared_difference, wide_rows, compiled=True).nearest(wide_rows[:1], 1)
+            index.compute_sums(rows)
+            index.assign_rows(rows[None])

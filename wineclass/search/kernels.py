@@ -1,7 +1,8 @@
 """The compiled search loops. Importing this module loads Numba.
 
-Rows are stored in tiles, an array of shape (n_tiles, n_features, 32), so that one vector load
-reads one feature of 32 rows. `best` and `indices` hold each query's neighbors, nearest first.
+Rows are stored in tiles, an array of shape (n_tiles, n_features, TILE_ROWS). Each innermost loop
+runs over the rows of one tile, so that the compiler vectorizes it without reordering any sum. The
+results therefore equal NumPy's exactly.
 """
 
 import zlib
@@ -10,68 +11,96 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import njit
 from numba.extending import register_jitable
 
-from wineclass.core.compilation import njit_cached
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.metrics import Term
-from wineclass.search import vectors
-from wineclass.search.vectors import WIDTH, broadcast, load, maximum, minimum, reduce_min, store
 
-compile_kernel = njit_cached(nogil=True, error_model="numpy")
+TILE_ROWS = 64  # fewer rows prune better, and more rows vectorize better
+BRANCH_TILES = 32  # about the square root of the tile count of 100,000 rows
+SPLIT_SAMPLE_ROWS = 32  # enough to tell which feature varies most
 
-
-@register_jitable
-def allocate_aligned(row_count: int, column_count: int) -> FloatArray:
-    """Allocate an array that starts on a cache line, so that no load spans two lines."""
-    memory = np.empty(row_count * column_count + 7)
-    offset = -np.intp(memory.ctypes.data) // 8 % 8
-    return memory[offset : offset + row_count * column_count].reshape(row_count, column_count)
+compile_kernel = njit(cache=True, nogil=True, error_model="numpy")
 
 
-def allocate_tiles(row_count: int, feature_count: int) -> FloatArray:
-    """Allocate tiles for the rows. Padding lanes hold NaN, which no search selects."""
-    tiles = allocate_aligned(-(-row_count // WIDTH), feature_count * WIDTH)
-    tiles[-1] = np.nan
-    return tiles.reshape(-1, feature_count, WIDTH)
+class Tree(NamedTuple):
+    """A k-d tree of two levels: tiles of nearby rows, and branches of consecutive tiles."""
+
+    tiles: FloatArray
+    row_indices: IndexArray  # (n_tiles, TILE_ROWS)
+    first_rows: IndexArray  # (n_tiles,): the lowest row index, which decides ties
+    tile_boxes: FloatArray  # (2, n_features, n_tiles): the lower corners, then the upper ones
+    branch_boxes: FloatArray  # (2, n_features, n_branches)
+
+
+def build_tree(rows: FloatArray) -> Tree:
+    """Return the tree of `rows`, which has shape (n_rows, n_features)."""
+    order = _sort_spatially(rows)
+    tiles = build_tiles(rows, order)
+    row_indices = np.pad(order, (0, -len(rows) % TILE_ROWS), "edge").reshape(-1, TILE_ROWS)
+    lows, highs = np.fmin.reduce(tiles, axis=2).T, np.fmax.reduce(tiles, axis=2).T
+    starts = np.arange(0, len(tiles), BRANCH_TILES)
+    branch_boxes = np.minimum.reduceat(lows, starts, 1), np.maximum.reduceat(highs, starts, 1)
+    boxes = np.array([lows, highs]), np.array(branch_boxes)
+    return Tree(tiles, row_indices, row_indices.min(axis=1), *boxes)
 
 
 @compile_kernel
-def fill_tiles(tiles: FloatArray, rows: FloatArray, order: IndexArray) -> None:
-    """Copy ``rows[order]`` into the tiles."""
+def build_tiles(rows: FloatArray, order: IndexArray) -> FloatArray:
+    """Return ``rows[order]`` in tiles. The last is padded with NaN, which no search selects."""
+    tiles = np.empty((-(-len(rows) // TILE_ROWS), rows.shape[1], TILE_ROWS))
+    tiles[-1] = np.nan
     for position, row in enumerate(order):
         for j in range(rows.shape[1]):
-            tiles[position // WIDTH, j, position % WIDTH] = rows[row, j]
+            tiles[position // TILE_ROWS, j, position % TILE_ROWS] = rows[row, j]
+    return tiles
+
+
+@compile_kernel
+def _sort_spatially(rows: FloatArray) -> IndexArray:
+    """Return the k-d order: split the rows along their widest feature, down to single tiles."""
+    order = np.arange(len(rows))
+    pending = [(0, len(rows))]
+    while pending:
+        start, stop = pending.pop()
+        part = order[start:stop]
+        if len(part) > TILE_ROWS:
+            sample = rows[part[:: len(part) // SPLIT_SAMPLE_ROWS]]
+            deviations = sample - sample.sum(axis=0) / len(sample)
+            feature = (deviations**2).sum(axis=0).argmax()
+            left_count = 2 ** int(np.log2(len(part) - 1))  # falls between tiles and branches
+            part[:] = part[np.argpartition(rows[:, feature][part], left_count)]
+            pending += [(start, start + left_count), (start + left_count, stop)]
+    return order
 
 
 @register_jitable(forceinline=True)
-def _sum_tile(term: Term, points: FloatArray, i: int, tiles: FloatArray, tile: int) -> Any:
-    total, d = broadcast(0), points.shape[1]
-    for j in range(d):
-        total = total + term(points[i, j], load(tiles, tile * d + j))
-    return total
+def _sum_tile(
+    term: Term, points: FloatArray, i: int, tiles: FloatArray, tile: int, sums: FloatArray
+) -> None:
+    """Set sums[r] = Σ_j term(points[i, j], tiles[tile, j, r])."""
+    sums[:] = 0
+    for j in range(points.shape[1]):
+        x = points[i, j]
+        for r in range(len(sums)):
+            sums[r] += term(x, tiles[tile, j, r])
 
 
 @register_jitable(forceinline=True)
-def _sum_boxes(term: Term, points: FloatArray, i: int, boxes: FloatArray, tile: int) -> Any:
-    """Return the sums to the closest point of 32 boxes: lower bounds for the rows inside."""
-    total, d = broadcast(0), points.shape[1]
-    for j in range(d):
-        low, high = load(boxes, 2 * tile * d + j), load(boxes, (2 * tile + 1) * d + j)
-        total = total + term(points[i, j], maximum(minimum(points[i, j], high), low))
-    return total
+def _sum_boxes(
+    term: Term, point: FloatArray, boxes: FloatArray, start: int, sums: FloatArray
+) -> None:
+    """Set sums[b] to the sum to the closest point of box start + b: a bound for the rows inside."""
+    sums[:] = 0
+    for j, x in enumerate(point):
+        lows, highs = boxes[0, j, start:], boxes[1, j, start:]
+        for b in range(len(sums)):
+            sums[b] += term(x, max(lows[b], min(x, highs[b])))
 
 
 @register_jitable(forceinline=True)
-def _pop_lane(pending: FloatArray, index: int, value: float) -> int:
-    """Mask the first lane of vector `index` that equals `value`, and return that lane."""
-    lane = vectors.find_equal(load(pending, index), value)
-    store(pending, index, vectors.mask_lane(load(pending, index), lane))
-    return lane
-
-
-@register_jitable(forceinline=True)
-def insert_neighbor(best: FloatArray, indices: IndexArray, i: int, value: float, row: int) -> None:
+def _insert_neighbor(best: FloatArray, indices: IndexArray, i: int, value: float, row: int) -> None:
     """Insert `row` into the sorted neighbors of query `i`, dropping the last one."""
     rank = best.shape[1] - 1
     while rank > 0 and (value, row) < (best[i, rank - 1], indices[i, rank - 1]):
@@ -83,10 +112,9 @@ def insert_neighbor(best: FloatArray, indices: IndexArray, i: int, value: float,
 class Kernels(NamedTuple):
     """The compiled loops of one term."""
 
-    compute_sums: Callable[..., None]
+    compute_sums: Callable[..., FloatArray]
     assign_rows: Callable[..., None]
-    scan_tiles: Callable[..., None]
-    traverse_tree: Callable[..., int]
+    search_tree: Callable[..., int]
 
 
 @cache
@@ -94,82 +122,75 @@ def get_kernels(term: Term) -> Kernels:
     """Return the loops for a term. Each is compiled, or read from the cache, on first use."""
     register_jitable(term)
 
-    def compute_sums(points: FloatArray, tiles: FloatArray, out: FloatArray) -> None:
+    def compute_sums(points: FloatArray, tiles: FloatArray) -> FloatArray:
+        """Return the sums of all pairs, with shape (n_points, n_tiles, TILE_ROWS)."""
+        sums = np.empty((len(points), len(tiles), tiles.shape[2]))
         for tile in range(len(tiles)):
             for i in range(len(points)):
-                store(out, i * len(tiles) + tile, _sum_tile(term, points, i, tiles, tile))
+                _sum_tile(term, points, i, tiles, tile, sums[i, tile])
+        return sums
 
     def assign_rows(
-        centers: FloatArray, tiles: FloatArray, costs: FloatArray, labels: Any, sizes: Any
+        centers: FloatArray, tiles: FloatArray, costs: FloatArray, labels: Any, sizes: IndexArray
     ) -> None:
-        """Find each row's nearest center. `sizes` counts per lane, avoiding dependent stores."""
-        nearest = np.empty(WIDTH)
+        """Store each row's lowest sum and its center, by tile, and count each center's rows."""
+        sums = np.empty(tiles.shape[2])
         for tile in range(len(tiles)):
-            cost, label = broadcast(np.inf), broadcast(0)
+            costs[tile], labels[tile] = np.inf, 0
             for i in range(len(centers)):
-                total = _sum_tile(term, centers, i, tiles, tile)
-                label = maximum(label, i * vectors.is_less(total, cost))
-                cost = minimum(total, cost)
-            store(costs, tile, cost)
-            store(nearest, 0, label)
-            for lane in range(WIDTH):
-                labels[tile, lane] = np.int32(nearest[lane])
-            for lane in range(WIDTH):
-                sizes[np.uint32(labels[tile, lane]), lane] += 1
+                _sum_tile(term, centers, i, tiles, tile, sums)
+                for r in range(len(sums)):
+                    is_nearer = sums[r] < costs[tile, r]
+                    labels[tile, r] = max(labels[tile, r], np.int32(i * is_nearer))
+                    costs[tile, r] = min(costs[tile, r], sums[r])
+            for label in labels[tile]:
+                sizes[label] += 1
 
-    def scan_tiles(
-        tiles: FloatArray, queries: FloatArray, best: FloatArray, indices: IndexArray
-    ) -> None:
-        """Search by brute force. Each tile serves all queries while it is in the cache."""
-        pending = allocate_aligned(1, WIDTH)
-        for tile in range(len(tiles)):
-            for i in range(len(queries)):
-                total = _sum_tile(term, queries, i, tiles, tile)
-                if vectors.find_less(total, best[i, -1]) < WIDTH:
-                    store(pending, 0, minimum(total, np.inf))
-                    value = reduce_min(load(pending, 0))
-                    while value < best[i, -1]:
-                        row = tile * WIDTH + _pop_lane(pending, 0, value)
-                        insert_neighbor(best, indices, i, value, row)
-                        value = reduce_min(load(pending, 0))
+    def search_tree(tree: Any, queries: FloatArray, best: FloatArray, indices: IndexArray) -> int:
+        """Update each query's sorted neighbors, and return the number of tiles visited."""
+        tiles, row_indices, first_rows, tile_boxes, branch_boxes = tree
+        sums = np.empty(tiles.shape[2])
+        branch_bounds = np.empty((len(queries), branch_boxes.shape[2]))
+        tile_bounds = np.empty((len(queries), BRANCH_TILES))
 
-    def traverse_tree(
-        tree: Any, queries: FloatArray, order: IndexArray, best: FloatArray, indices: IndexArray
-    ) -> int:
-        """Search depth first, nearest box first, with pruning. Return the visited tile count."""
-        tiles, boxes, first_rows, offsets = tree
-        root, last, visit_count = len(offsets) - 1, best.shape[1] - 1, 0
-        # For each level of the current path: its node, and the sums to its unvisited children.
-        path, pending = np.empty(root + 1, np.intp), allocate_aligned(root + 1, WIDTH)
-        for i in order:
-            level, node = root, 0
-            while level <= root:
-                if level == 0:
-                    total = _sum_tile(term, queries, i, tiles, node)
-                else:
-                    total = _sum_boxes(term, queries, i, boxes, offsets[level] - len(tiles) + node)
-                store(pending, level, minimum(total, np.inf))
-                path[level] = node
-                visit_count += 1
-                while level <= root:
-                    value, bound = reduce_min(load(pending, level)), best[i, last]
-                    if value > bound or value == np.inf:
-                        level += 1
-                        continue
-                    lane = _pop_lane(pending, level, value)
-                    row = first_rows[offsets[level] + path[level], lane]
-                    if value == bound and row > indices[i, last]:
-                        continue
-                    if level > 0:
-                        level, node = level - 1, path[level] * WIDTH + lane
-                        break
-                    insert_neighbor(best, indices, i, value, row)
+        def visit_tile(i: int, tile: int) -> None:
+            _sum_tile(term, queries, i, tiles, tile, sums)
+            threshold, candidate_count = best[i, -1], 0
+            for r in range(len(sums)):
+                candidate_count += sums[r] <= threshold
+            for r in range(len(sums) if candidate_count else 0):
+                if (sums[r], row_indices[tile, r]) < (best[i, -1], indices[i, -1]):
+                    _insert_neighbor(best, indices, i, sums[r], row_indices[tile, r])
+
+        def bound_tiles(i: int, branch: int) -> FloatArray:
+            bounds = tile_bounds[i, : len(tiles) - branch * BRANCH_TILES]
+            _sum_boxes(term, queries[i], tile_boxes, branch * BRANCH_TILES, bounds)
+            return bounds
+
+        # Starting with the nearest box gives a threshold that excludes most others.
+        first_tiles, visit_count = np.empty(len(queries), np.intp), len(queries)
+        for i in range(len(queries)):
+            _sum_boxes(term, queries[i], branch_boxes, 0, branch_bounds[i])
+            branch = branch_bounds[i].argmin()
+            first_tiles[i] = branch * BRANCH_TILES + bound_tiles(i, branch).argmin()
+            visit_tile(i, first_tiles[i])
+        # Each tile then serves all the queries that may need it, while it is in the cache.
+        for branch, start in enumerate(range(0, len(tiles), BRANCH_TILES)):
+            candidates = np.flatnonzero(branch_bounds[:, branch] <= best[:, -1])
+            for i in candidates:
+                bound_tiles(i, branch)
+            for tile in range(start, min(start + BRANCH_TILES, len(tiles))):
+                for i in candidates:
+                    bound = tile_bounds[i, tile - start], first_rows[tile]
+                    if bound < (best[i, -1], indices[i, -1]) and tile != first_tiles[i]:
+                        visit_tile(i, tile)
+                        visit_count += 1
         return visit_count
 
-    # A term may be defined outside the package, so its code is part of the cache key.
+    # Numba's cache follows only this file, so the term's code is part of each kernel's name.
     code = term.__code__
     checksum = zlib.crc32(repr((code.co_code, code.co_consts, code.co_names)).encode())
-    kernels: list[Callable[..., Any]] = [compute_sums, assign_rows, scan_tiles, traverse_tree]
+    kernels: list[Callable[..., Any]] = [compute_sums, assign_rows, search_tree]
     for kernel in kernels:
         kernel.__qualname__ = f"{kernel.__name__}_{code.co_name.strip('<>')}_{checksum:08x}"
     return Kernels(*map(compile_kernel, kernels))
