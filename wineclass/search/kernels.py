@@ -70,7 +70,9 @@ def _sort_spatially(rows: FloatArray) -> IndexArray:
             deviations = sample - sample.sum(axis=0) / len(sample)
             feature = (deviations**2).sum(axis=0).argmax()
             left_count = 2 ** int(np.log2(len(part) - 1))  # falls between tiles and branches
-            part[:] = part[np.argpartition(rows[:, feature][part], left_count)]
+            keys = rows[:, feature][part]
+            if keys.min() < keys.max():  # equal rows keep their order, in which ties are decided
+                part[:] = part[np.argpartition(keys, left_count)]
             pending += [(start, start + left_count), (start + left_count, stop)]
     return order
 
