@@ -40,11 +40,12 @@ def dask():
         yield local
 
 
-@pytest.fixture(params=["one process", "two processes", "dask"])
+@pytest.fixture(params=["one process", "two processes", "two threads", "dask"])
 def run(request):
     on_dask = request.param == "dask"
     with cluster(request.getfixturevalue("dask").scheduler_address if on_dask else None):
-        yield partial(run_tasks, n_jobs=2 if request.param == "two processes" else 1)
+        n_jobs = 2 if request.param.startswith("two") else 1
+        yield partial(run_tasks, n_jobs=n_jobs, use_threads=request.param == "two threads")
 
 
 def test_run_tasks_runs_each_task_once(run):
@@ -173,7 +174,7 @@ def test_cluster_reports_an_unreachable_scheduler(monkeypatch):
 
 
 def test_cluster_reports_no_workers(monkeypatch):
-    monkeypatch.setattr(parallel, "WORKER_TIMEOUT", 0.2)
+    monkeypatch.setattr("wineclass.core.parallel.WORKER_TIMEOUT", 0.2)
     with start_cluster(0) as local, pytest.raises(InputError, match="has no workers"):
         cluster(local.scheduler_address).__enter__()
 
@@ -186,7 +187,7 @@ def test_cluster_reports_missing_dask(monkeypatch):
 
 def test_cluster_reports_the_loss_of_every_worker(monkeypatch):
     with start_cluster(1) as local, cluster(local.scheduler_address):
-        monkeypatch.setattr(parallel, "WORKER_TIMEOUT", 0.5)
+        monkeypatch.setattr("wineclass.core.parallel.WORKER_TIMEOUT", 0.5)
         results = run_tasks(time.sleep, [0.05] * 1000)
         next(results)
         local.scale(0)

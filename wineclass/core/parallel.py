@@ -1,28 +1,35 @@
-"""Independent tasks on this machine's cores or on a Dask cluster, through joblib."""
+"""Independent tasks in worker processes, in threads, or on a Dask cluster."""
 
+import os
 import signal
 import threading
 import time
-import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator, Sized
-from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
-from functools import partial
-from itertools import chain, islice
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    CancelledError,
+    Executor,
+    Future,
+    ThreadPoolExecutor,
+    wait,
+)
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from itertools import islice
 from typing import Any
-from weakref import WeakSet
 
-from joblib import Parallel, ParallelBackendBase, delayed, effective_n_jobs
-from joblib.externals.loky import get_reusable_executor
-from joblib.externals.loky.process_executor import TerminatedWorkerError
-from joblib.parallel import LokyBackend, get_active_backend
+from joblib import cpu_count, effective_n_jobs
 
 from wineclass.core.exceptions import InputError
 
-TASKS_PER_WORKER = 4  # how far a stream of tasks is read ahead of its results
+TASKS_PER_WORKER = 4  # how far the tasks are read ahead of their results
+POLL_INTERVAL = 0.1  # seconds between two calls of a checkpoint
 IDLE_TIMEOUT = 30  # seconds, after which a worker process exits and frees its memory
+WORKER_TIMEOUT = 30  # seconds that a cluster may have no worker, at the start or during a run
+THREAD_VARIABLES = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 
-# joblib has one process pool, and cancelling a run kills it for any other run that uses it.
+dask_client: ContextVar[Any] = ContextVar("dask_client", default=None)  # set by `cluster`
+# There is one process pool, and cancelling a run kills it for any other run that uses it.
 _pool_lock = threading.Lock()
 
 
@@ -32,83 +39,106 @@ def run_tasks[Task, Result](
     n_jobs: int = -1,
     ordered: bool = False,
     checkpoint: Callable[[], object] | None = None,
+    use_threads: bool = False,
 ) -> Generator[Result]:
     """Yield `function(task)` for each task. Closing the generator cancels the remaining tasks.
 
-    Tasks from an iterator are read only a few ahead of the results that have been consumed.
-    Inside `cluster`, the cluster's workers run the tasks, whatever `n_jobs` is.
-
-    A generator cannot be closed while it waits for a long task. So while worker processes run,
-    another thread polls `checkpoint`: an exception from it kills them and is raised here.
+    Tasks are read only a few ahead of the results that have been consumed. While it waits for a
+    result it calls `checkpoint`, whose exception cancels the tasks too. Inside `cluster`, the
+    cluster's workers run the tasks, whatever `n_jobs` and `use_threads` are.
     """
+    checks = [checkpoint] if checkpoint else []
+    worker_count = effective_n_jobs(n_jobs)
     with ExitStack() as stack:
-        if isinstance(get_active_backend()[0], LokyBackend) and effective_n_jobs(n_jobs) > 1:
-            if _pool_lock.acquire(timeout=1):
-                stack.callback(_pool_lock.release)
-                if checkpoint:
-                    stack.enter_context(_kill_workers_on_error(checkpoint))
-            else:
-                n_jobs = 1
-        parallel = Parallel(
-            n_jobs,
-            return_as="generator" if ordered else "generator_unordered",
-            pre_dispatch="2 * n_jobs" if isinstance(tasks, Sized) else "all",
-            batch_size=1,
-            max_nbytes=None,  # keeps users' tables out of temporary files
-            idle_worker_timeout=IDLE_TIMEOUT,
-        )
-        try:
-            for batch in _split_batches(tasks, TASKS_PER_WORKER * effective_n_jobs(n_jobs)):
+        if (client := dask_client.get()) is not None:
+            worker_count = max(sum(client.nthreads().values()), 1)
+            executor = stack.enter_context(_use_cluster(client))
+            checks.append(_create_worker_check(client))
+        elif worker_count > 1 and use_threads:
+            executor = ThreadPoolExecutor(worker_count)
+            stack.callback(executor.shutdown, cancel_futures=True)
+        elif worker_count > 1 and _pool_lock.acquire(timeout=1):
+            stack.callback(_pool_lock.release)
+            executor = stack.enter_context(_use_processes(worker_count))
+        else:
+            yield from map(function, tasks)
+            return
+
+        remaining, pending = iter(tasks), list[Future[Result]]()
+        while True:
+            for task in islice(remaining, TASKS_PER_WORKER * worker_count - len(pending)):
                 with _block_sigint():
-                    results = parallel(delayed(partial(function, task))() for task in batch)
-                try:
-                    for result in results:  # noqa: UP028 (`yield from` closes it with a warning)
-                        yield result
-                finally:
-                    with warnings.catch_warnings(action="ignore", category=UserWarning):
-                        results.close()
-        except TerminatedWorkerError as error:
-            raise InputError(
-                "A worker process was killed, most likely because the machine ran out of memory."
-            ) from error
+                    pending.append(executor.submit(function, task))
+            if not pending:
+                return
+            awaited = pending[:1] if ordered else pending
+            while not (done := wait(awaited, POLL_INTERVAL, FIRST_COMPLETED).done):
+                for check in checks:
+                    check()
+            pending.remove(future := done.pop())
+            yield future.result()
+
+
+def is_on_cluster() -> bool:
+    """Return whether `run_tasks` would send its tasks to a cluster."""
+    return dask_client.get() is not None
 
 
 @contextmanager
-def poll_in_thread(function: Callable[[], object], interval: float) -> Iterator[None]:
-    """Call `function` every `interval` seconds in another thread, until the block exits."""
-    finished = threading.Event()
+def _use_processes(worker_count: int) -> Iterator[Executor]:
+    """Provide the process pool, and kill it on an exception: a running task cannot be cancelled.
 
-    def poll() -> None:
-        while not finished.wait(interval):
-            function()
+    Unlike the standard library's pool, loky's needs no main guard in a user's script.
+    """
+    from loky import get_reusable_executor
+    from loky.process_executor import TerminatedWorkerError
 
-    thread = threading.Thread(target=poll, daemon=True)
-    thread.start()
+    thread_count = str(max(cpu_count() // worker_count, 1))
+    env = {name: os.environ.get(name, thread_count) for name in THREAD_VARIABLES}
+    executor = get_reusable_executor(worker_count, timeout=IDLE_TIMEOUT, env=env)
     try:
-        yield
-    finally:
-        finished.set()
-        thread.join()
-
-
-@contextmanager
-def _kill_workers_on_error(checkpoint: Callable[[], object]) -> Iterator[None]:
-    errors: list[Exception] = []
-
-    def run_checkpoint() -> None:
-        try:
-            checkpoint()
-        except Exception as error:
-            errors.append(error)
-            get_reusable_executor(reuse=True).shutdown(wait=False, kill_workers=True)
-
-    try:
-        with poll_in_thread(run_checkpoint, 0.1):
-            yield
-    except Exception:
-        if errors:  # the cause of whatever the killed pool has raised
-            raise errors[0] from None
+        yield executor
+    except TerminatedWorkerError as error:
+        raise InputError(
+            "A worker process was killed, most likely because the machine ran out of memory."
+        ) from error
+    except BaseException:
+        executor.shutdown(kill_workers=True)
         raise
+
+
+@contextmanager
+def _use_cluster(client: Any) -> Iterator[Executor]:
+    """Provide Dask's executor. joblib's Dask backend would wait forever for a lost task."""
+    from distributed import KilledWorker
+
+    executor = client.get_executor(pure=False)
+    try:
+        yield executor
+    except (CancelledError, KilledWorker) as error:
+        raise InputError(
+            "The cluster lost part of the work: check that its scheduler is running and that its "
+            "workers have enough memory."
+        ) from error
+    finally:
+        with suppress(OSError, RuntimeError):  # losing the scheduler already cancels every task
+            executor.shutdown(wait=False)
+
+
+def _create_worker_check(client: Any) -> Callable[[], None]:
+    """Return a function that raises once the cluster has had no worker for `WORKER_TIMEOUT`."""
+    missing_since: float | None = None
+
+    def check_workers() -> None:
+        nonlocal missing_since
+        with suppress(OSError, RuntimeError):
+            missing_since = None if client.nthreads() else missing_since or time.monotonic()
+        if missing_since and time.monotonic() - missing_since > WORKER_TIMEOUT:
+            raise InputError(
+                f"The cluster lost all its workers, and none joined in {WORKER_TIMEOUT:g} s."
+            )
+
+    return check_workers
 
 
 @contextmanager
@@ -119,62 +149,3 @@ def _block_sigint() -> Iterator[None]:
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
             stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
         yield
-
-
-def _split_batches[Task](tasks: Iterable[Task], size: int) -> Iterator[Iterable[Task]]:
-    """Split a stream into batches of `size`, since joblib does not wait for a slow consumer."""
-    if isinstance(tasks, Sized):
-        yield tasks
-        return
-    stream = iter(tasks)
-    for first in stream:
-        yield chain([first], islice(stream, size - 1))
-
-
-def is_on_cluster() -> bool:
-    """Return whether `run_tasks` would send its tasks to a cluster."""
-    return isinstance(get_active_backend()[0], DaskBackend)
-
-
-class DaskBackend(ParallelBackendBase):
-    """Reports a task that the cluster has lost, for which joblib's own backend waits forever."""
-
-    supports_retrieve_callback = True
-
-    def __init__(self, client: Any) -> None:
-        super().__init__(nesting_level=0)
-        self.client = client
-        self.futures: WeakSet[Any] = WeakSet()
-        self._last_progress_time = time.monotonic()
-        self._failure = (
-            "The cluster lost part of the work: check that its scheduler is running and that its "
-            "workers have enough memory."
-        )
-
-    def effective_n_jobs(self, n_jobs: int | None) -> int:
-        return max(2, sum(self.client.nthreads().values()))  # at 1, joblib would run tasks locally
-
-    def submit(self, func: Callable[[], Any], callback: Callable[[Any], None]) -> Any:
-        future = self.client.submit(func, pure=False)
-        self.futures.add(future)
-        future.add_done_callback(callback)
-        return future
-
-    def retrieve_result_callback(self, future: Any) -> Any:
-        from distributed import KilledWorker
-
-        try:
-            return future.result()
-        except (CancelledError, KilledWorker) as error:
-            raise InputError(self._failure) from error
-
-    def abort_everything(self, ensure_ready: bool = True) -> None:
-        self.client.cancel(list(self.futures))
-
-    def cancel_stalled_tasks(self, timeout: float) -> None:
-        """Cancel the pending tasks once the cluster has had no worker for `timeout` seconds."""
-        if all(future.done() for future in list(self.futures)) or self.client.nthreads():
-            self._last_progress_time = time.monotonic()
-        elif time.monotonic() - self._last_progress_time > timeout:
-            self._failure = f"The cluster lost all its workers, and none joined in {timeout:g} s."
-            self.abort_everything()

@@ -14,7 +14,7 @@ _THREAD_PREFIX = "wineclass-blocks"
 
 @cache
 def get_thread_count() -> int:
-    """Return the number of cores, or OMP_NUM_THREADS if set, as inside joblib's workers."""
+    """Return the number of cores, or OMP_NUM_THREADS if set, as inside worker processes."""
     return int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or cpu_count())
 
 

@@ -1,17 +1,14 @@
 """Running comparisons, sweeps and classification on a Dask cluster."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
-from joblib import parallel_config
-
+from wineclass.core import parallel
 from wineclass.core.exceptions import InputError
-from wineclass.core.parallel import DaskBackend, poll_in_thread
 
 CONNECT_TIMEOUT = 3  # seconds
-WORKER_TIMEOUT = 30  # seconds without a worker, at the start or during a run
 
 
 @contextmanager
@@ -61,24 +58,17 @@ def cluster(address: str | None) -> Iterator[None]:
             f"No Dask scheduler answers at {address}: check the address (tcp://HOST:PORT), "
             "or omit it to work on this machine."
         ) from error
-    backend = DaskBackend(client)
-
-    def check_workers() -> None:
-        with suppress(OSError, RuntimeError):  # losing the scheduler already cancels every task
-            backend.cancel_stalled_tasks(WORKER_TIMEOUT)
-
     # Each task carries its own rows, because data scattered in advance is lost with its worker.
     no_size_warning = {"distributed.admin.large-graph-warning-threshold": "1 TB"}
-    with client, dask.config.set(no_size_warning), parallel_config(backend=backend):
+    with client, dask.config.set(no_size_warning), parallel.dask_client.set(client):
         _check_cluster(client, address)
-        with poll_in_thread(check_workers, 1):
-            yield
+        yield
 
 
 def _check_cluster(client: Any, address: str) -> None:
     """Raise InputError unless the cluster has a worker and can import wineclass everywhere."""
     try:
-        client.wait_for_workers(1, timeout=WORKER_TIMEOUT)
+        client.wait_for_workers(1, timeout=parallel.WORKER_TIMEOUT)
     except TimeoutError:
         raise InputError(
             f"The scheduler at {address} has no workers: start one with `dask worker`."
