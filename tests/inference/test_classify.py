@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from joblib.parallel import LokyBackend, get_active_backend
 from sklearn.ensemble import RandomForestClassifier
 
 import wineclass as wc
@@ -94,12 +93,6 @@ def test_classify_file_on_a_cluster_matches_local(wine, unknown, tmp_path, kill)
         assert worker.is_running() != kill
         assert local.scheduler.n_tasks >= len(fractions) > 10
     assert (tmp_path / "there.csv").read_bytes() == (tmp_path / "here.csv").read_bytes()
-
-
-def test_classify_file_restores_the_joblib_backend(wine, unknown, tmp_path):
-    with pytest.raises(ValueError, match="one of the inputs"):
-        classify_file(wine, tmp_path / "new.csv", tmp_path / "new.csv")
-    assert isinstance(get_active_backend()[0], LokyBackend)
 
 
 def test_classify_file_takes_a_scikit_learn_ensemble(wine, unknown, tmp_path):

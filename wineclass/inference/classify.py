@@ -2,18 +2,17 @@
 
 import os
 from collections.abc import Callable, Generator
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import parallel_config
 from sklearn.base import BaseEstimator
 
 from wineclass.core.exceptions import InputError, Option
-from wineclass.core.parallel import is_on_cluster, run_tasks
+from wineclass.core.parallel import run_tasks
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
 from wineclass.data.errors import with_errors
@@ -145,7 +144,6 @@ def classify_file(
     # Parsing and the compiled kernels release the GIL, and threads need no copies or start-up.
     with (
         open_table_writer(output, list_input_paths(known, reference, samples)) as writer,
-        nullcontext() if is_on_cluster() else parallel_config(backend="threading"),
         closing(read_chunks()) as chunks,
     ):
         first = next(chunks)  # a mismatch of columns is reported before the fit, which can be long
@@ -164,7 +162,9 @@ def classify_file(
         record.priors = priors
         model = base if priors is None else base.with_priors(priors)
         task = _ChunkTask(model, base, error, record.selection, per_sample)
-        with closing(run_tasks(task, chain([first], chunks), ordered=True)) as outputs:
+        with closing(
+            run_tasks(task, chain([first], chunks), ordered=True, use_threads=True)
+        ) as outputs:
             for results, sample_count, fraction in outputs:
                 record.sample_count += sample_count
                 if record.selection:
