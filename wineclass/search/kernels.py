@@ -57,7 +57,6 @@ def build_tiles(rows: FloatArray, order: IndexArray) -> FloatArray:
     return tiles
 
 
-@compile_kernel
 def _sort_spatially(rows: FloatArray) -> IndexArray:
     """Return the k-d order: split the rows along their widest feature, down to single tiles."""
     order = np.arange(len(rows))
@@ -67,10 +66,8 @@ def _sort_spatially(rows: FloatArray) -> IndexArray:
         part = order[start:stop]
         if len(part) > TILE_ROWS:
             sample = rows[part[:: len(part) // SPLIT_SAMPLE_ROWS]]
-            deviations = sample - sample.sum(axis=0) / len(sample)
-            feature = (deviations**2).sum(axis=0).argmax()
             left_count = 2 ** int(np.log2(len(part) - 1))  # falls between tiles and branches
-            keys = rows[:, feature][part]
+            keys = rows[part, sample.var(axis=0).argmax()]
             if keys.min() < keys.max():  # equal rows keep their order, in which ties are decided
                 part[:] = part[np.argpartition(keys, left_count)]
             pending += [(start, start + left_count), (start + left_count, stop)]
@@ -178,7 +175,7 @@ def get_kernels(term: Term) -> Kernels:
             visit_tile(i, first_tiles[i])
         # Each tile then serves all the queries that may need it, while it is in the cache.
         for branch, start in enumerate(range(0, len(tiles), BRANCH_TILES)):
-            candidates = np.flatnonzero(branch_bounds[:, branch] <= best[:, -1])
+            candidates: Any = np.flatnonzero(branch_bounds[:, branch] <= best[:, -1])
             for i in candidates:
                 bound_tiles(i, branch)
             for tile in range(start, min(start + BRANCH_TILES, len(tiles))):
