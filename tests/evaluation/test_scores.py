@@ -25,6 +25,10 @@ def test_confusion_keeps_class_order_and_all_rows():
     assert matrix.to_numpy().tolist() == [[0, 0, 0, 0], [0, 0, 0, 0], [1, 0, 1, 0], [0, 0, 1, 0]]
 
 
+def test_confusion_matches_equal_labels_of_different_types():
+    assert confusion([True, False], [1, 0]).to_numpy().tolist() == [[1, 0], [0, 1]]
+
+
 def test_confusion_of_no_rows_is_all_zeros():
     assert confusion([], [], [1, 2]).to_numpy().tolist() == [[0, 0], [0, 0]]
 

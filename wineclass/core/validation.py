@@ -1,4 +1,4 @@
-"""Validation of estimator input, with a fast path for float arrays and one-sentence errors."""
+"""Validation of estimator input, by scikit-learn, with one-sentence errors."""
 
 from collections.abc import Collection
 from numbers import Integral
@@ -28,20 +28,19 @@ def check_count(name: str, value: Any, minimum: int = 1) -> int:
 def check_columns(estimator: Any, X: Any, *, fitting: bool) -> FloatArray:
     """Return X as a float64 array, possibly without copying, if it has the fitted columns."""
     from sklearn.base import is_classifier  # deferred: reading a table needs no scikit-learn
-    from sklearn.utils.validation import check_is_fitted, validate_data
+    from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-    if not fitting and not hasattr(estimator, "classes_"):
+    if not fitting:
         check_is_fitted(estimator, "classes_" if is_classifier(estimator) else None)
-    rows = _convert_to_floats(X)
-    if type(X) is np.ndarray and not hasattr(estimator, "feature_names_in_") and fitting:
-        estimator.n_features_in_ = rows.shape[1]
-    elif fitting and (names := _get_string_names(X)):
-        estimator.n_features_in_, estimator.feature_names_in_ = len(names), np.array(names, object)
-    elif fitting or not _has_fitted_columns(estimator, X, rows.shape[1]):
-        try:
-            validate_data(estimator, X, reset=fitting, skip_check_array=True)
-        except ValueError as error:
-            raise InputError(str(error)) from None
+        _check_column_names(estimator, X)
+    try:
+        # check_array inspects each column of a DataFrame, which takes 10 ms on a spectrum.
+        values = X.to_numpy(na_value=np.nan) if isinstance(X, pd.DataFrame) else X
+        rows = check_array(values, dtype=np.float64, ensure_all_finite=False)
+        validate_data(estimator, X, reset=fitting, skip_check_array=True)
+    except ValueError as error:
+        message = _describe_text_cell(X) if "could not convert" in str(error) else str(error)
+        raise InputError(message) from None
     return rows
 
 
@@ -115,41 +114,22 @@ def check_groups(groups: Any, n_rows: int) -> IndexArray:
     return pd.factorize(np.where(codes < 0, n_rows + np.arange(n_rows), codes))[0]
 
 
-def _convert_to_floats(X: Any) -> FloatArray:
-    # scikit-learn's conversion takes longer than classifying the wines, so float arrays skip it.
-    values = X.to_numpy() if isinstance(X, pd.DataFrame) else X
-    if type(values) is np.ndarray and values.dtype == float and values.ndim == 2 and values.size:
-        return values
-    from sklearn.utils.validation import check_array
-
-    try:
-        return check_array(X, dtype=np.float64, ensure_all_finite=False)
-    except ValueError as error:
-        if "could not convert" not in str(error):
-            raise InputError(str(error)) from None
-        cells = pd.DataFrame(X)
-        text = (cells.apply(pd.to_numeric, errors="coerce").isna() & cells.notna()).to_numpy()
-        raise InputError(
-            f"{describe_first_cell(text, X)} is {cells.to_numpy(object)[text][0]!r}, not a number: "
-            "correct it or leave that column out."
-        ) from None
+def _describe_text_cell(X: Any) -> str:
+    cells = pd.DataFrame(X)
+    is_text = (cells.apply(pd.to_numeric, errors="coerce").isna() & cells.notna()).to_numpy()
+    return (
+        f"{describe_first_cell(is_text, X)} is {cells.to_numpy(object)[is_text][0]!r}, not a "
+        "number: correct it or leave that column out."
+    )
 
 
-def _get_string_names(X: Any) -> list[str]:
-    """Return a DataFrame's column names if they are distinct strings, else an empty list."""
-    names = X.columns.tolist() if isinstance(X, pd.DataFrame) else []
-    return names if {*map(type, names)} == {str} and len({*names}) == len(names) else []
-
-
-def _has_fitted_columns(estimator: Any, X: Any, n_columns: int) -> bool:
-    """Return True if the columns match exactly, or False to defer to scikit-learn's check."""
-    if not hasattr(estimator, "feature_names_in_"):
-        return type(X) is np.ndarray and n_columns == estimator.n_features_in_
-    if not isinstance(X, pd.DataFrame):
-        return False
+def _check_column_names(estimator: Any, X: Any) -> None:
+    """Name a mismatch of the columns in one sentence, where scikit-learn lists them all."""
+    if not (hasattr(estimator, "feature_names_in_") and isinstance(X, pd.DataFrame)):
+        return
     fitted, given = estimator.feature_names_in_.tolist(), X.columns.tolist()
     if given == fitted:
-        return True
+        return
     if absent := [name for name in fitted if name not in given]:
         mismatch = f"The column {absent[0]!r} is absent"
     elif extra := [name for name in given if name not in fitted]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import betaincinv, stdtrit
+from sklearn.metrics import confusion_matrix
 
 from wineclass.core.exceptions import InputError
 
@@ -36,24 +37,21 @@ def confusion(
     array([[1, 1],
            [0, 1]])
     """
-    true_codes, true_labels = pd.factorize(np.asarray(y_true))
-    predicted_codes, predicted_labels = pd.factorize(np.asarray(y_predicted))
-    if len(true_codes) != len(predicted_codes):
+    true, predicted = pd.Index(np.asarray(y_true)), pd.Index(np.asarray(y_predicted))
+    if len(true) != len(predicted):
         raise InputError(
-            f"There are {len(true_codes)} true labels but {len(predicted_codes)} predictions: "
+            f"There are {len(true)} true labels but {len(predicted)} predictions: "
             "give one of each for every sample."
         )
-    if (true_codes < 0).any() or (predicted_codes < 0).any():
+    if true.hasnans or predicted.hasnans:
         raise InputError("Some samples have no label: leave them out of the confusion matrix.")
-    seen = {*true_labels.tolist(), *predicted_labels.tolist()}
+    seen = {*true.unique().tolist(), *predicted.unique().tolist()}
     sorted_labels = sorted(seen, key=lambda label: (isinstance(label, str), label))
     labels = list(dict.fromkeys([*([] if classes is None else classes), *sorted_labels]))
     indices = {label: index for index, label in enumerate(labels)}
-    rows = np.array([indices[label] for label in true_labels], dtype=int)[true_codes]
-    columns = np.array([indices[label] for label in predicted_labels], dtype=int)[predicted_codes]
-    size = len(labels)
-    counts = np.bincount(rows * size + columns, minlength=size * size).reshape(size, size)
+    rows, columns = ([indices[label] for label in part.tolist()] for part in (true, predicted))
     index = pd.Index(labels, name="true")
+    counts = confusion_matrix(rows, columns, labels=range(len(index))) if len(true) else 0
     return pd.DataFrame(counts, index, index.rename("predicted"))
 
 
