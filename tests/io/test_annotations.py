@@ -36,6 +36,11 @@ from wineclass.io import ErrorColumn
         ("Fe,Fe_lolim,Fe_hilim", "50.0,49,53", 2),
         ("Fe,b_Fe,B_Fe", "50.0,49,53", 2),
         ("Fe,Fe_lower,Fe_upper", "50.0,49,53", 2),
+        ("Fe [He] Conc.,Fe [He] Conc. RSD", "50.0,0.5", 0.25),
+        ("Fe [H2] Conc. [ppb],Fe [H2] Conc. SD", "50.0,2", 2),
+        ("Fe (ppm),SD (n=3)", "50.0,2", 2),
+        ("pm (arcsec/yr),pm_err (mas/yr)", "5.0,20", 0.02),
+        ("Cd (mg/kg dw),Cd SD (µg/kg dw)", "5.0,20", 0.02),
         ("Fe,Fe_ivar", "50.0,0.25", 2),
         ("mag,dmag", "20.5,0.1", 0.1),
         ("mag,d_mag", "20.5,0.1", 0.1),
@@ -103,6 +108,9 @@ def test_read_table_error_column_override(read):
     ("text", "options", "message"),
     [
         ("Fe (mmol/L),Fe_err (mg/L)\n5.5,1\n", {}, "cannot be converted"),
+        ("Fe (mg/kg dw),Fe_err (mg/kg fw)\n5.5,1\n", {}, "cannot be converted"),
+        ("Fe (cps),Fe_err (kcps)\n5.5,1\n", {}, "cannot be converted"),
+        ("Fe,Fe_rel_err\n5.5,3\n", {}, "“Fe_rel_err” are implausibly large"),
         ("Fe,Fe_err,Units\n5.5,1,ppm\n5.5,1,%\n", {}, "different units"),
         ("Fe,Fe_err\n5.5,-2\n", {}, "row 2 of “Fe_err” is -2"),
         ("Fe,Fe_err\n5.5,1\n", {"coverage_factor": -1}, "positive number"),
@@ -164,3 +172,24 @@ def test_read_table_counts_missing_errors_apart_from_missing_values(read):
         " 2 cells of “x_err” (rows 2, 4).",
         "Empty cells are treated as missing: 1 cell of “z” (row 3).",
     ]
+
+
+def test_read_table_refuses_errors_far_above_scatter(read):
+    values = np.random.default_rng(0).normal([0.5, 9], 0.01, (10, 2)).round(4)
+    text = "class,Cd,Cd_err\n" + "".join(f"a,{low},2\nb,{high},2\n" for low, high in values)
+    with pytest.raises(InputError, match=r"“Cd_err” are implausibly large.*error_columns"):
+        read(text)
+    assert read(text.replace(",2\n", ",0.05\n")).errors.iloc[0, 0] == 0.05
+    for unit, error in [("relative %", values[0, 0] / 50), ("", 2)]:
+        data = read(text, error_columns={"Cd_err": ErrorColumn(unit=unit)})
+        assert data.errors.iloc[0, 0] == pytest.approx(error)
+
+
+def test_read_table_zero_inverse_variance_is_missing(read):
+    data = read("flux,flux_ivar\n0.0,0\n0.0,4\n")
+    np.testing.assert_array_equal(np.c_[data.X, data.errors], [[np.nan, np.nan], [0, 0.5]])
+
+
+def test_read_table_wise_magnitude_without_error_is_limit(read):
+    data = read("w4mpro,w4sigmpro,g,g_err\n8.9,,20.5,\n7.5,0.2,19.5,0.1\n,,19.5,0.1\n")
+    assert data.limits.to_dict("list") == {"w4mpro": [1, 0, 0], "g": [0, 0, 0]}

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import lzma
 import re
 import zipfile
 from contextlib import suppress
@@ -27,11 +28,19 @@ NOISE = np.random.default_rng(0).bytes(5000)
         ("\n \n", {}, "empty"),
         ("x,y,class\n", {}, "no rows of numbers"),
         ("Dear colleague,\nhere is the table.\n", {}, "no rows of numbers"),
-        (NOISE, {}, "not text"),
-        (b"\0\1\2\3" * 100, {}, "not text"),
+        (NOISE, {}, "binary file in an unknown format"),
+        (b"\0\1\2\3" * 100, {}, "binary file in an unknown format"),
+        (GOOD.encode("utf-16-le"), {"encoding": "utf-8"}, "not text"),
+        (b"%PDF-1.7\n" + NOISE, {"name": "t.xlsx"}, "it is a PDF document"),
+        (b"PEPE2D constant interval DataSet file" + NOISE, {"name": "t.sp"}, "PerkinElmer"),
+        (b"\x89HDF\r\n" + NOISE, {"name": "t.h5"}, "it is an HDF5"),
+        (lzma.compress(GOOD.encode()), {"name": "t.xz"}, "unpack it first"),
+        ("<html><table><tr><td>1.5</td></tr></table></html>", {"name": "t.xls"}, "it is HTML"),
+        ('<?xml version="1.0"?><mzML/>', {"name": "t.xml"}, "XML other than VOTable"),
+        ('[{"x": 1.5}]', {"name": "t.json"}, "it is JSON"),
         (NOISE, {"name": "t.xlsx"}, "damaged"),
         (NOISE, {"name": "t.parquet"}, "damaged"),
-        *((GOOD, {"name": f"t.{s}"}, "damaged") for s in ("arff", "zip", "mat")),
+        *((GOOD, {"name": f"t.{s}"}, "damaged") for s in ("arff", "zip")),
         pytest.param(GOOD, {"name": "t.vot"}, "damaged", marks=pytest.mark.slow),
         pytest.param(GOOD, {"name": "t.ecsv"}, "damaged", marks=pytest.mark.slow),
         (GOOD + "1.5,2.", {}, "row 6 has 2 cells where the others have 4; .* truncated"),

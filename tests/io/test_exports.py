@@ -27,8 +27,8 @@ def make_text(header, row):
             "Sample,,,,63  Cu  [ He ] ,,66  Zn  [ He ] ,\n"
             "Rjct,Acq. Date-Time,Sample Name,Total Dil.,"
             "Conc. [ ppb ],Conc. RSD,Conc. [ ppb ],Conc. RSD",
-            "FALSE,1/2/2020 10:0{0},W{0},1.0,20.{0},2.5,40.{0},1.5",
-            {"63 Cu [ He ] Conc. [ ppb ]": 0.5, "66 Zn [ He ] Conc. [ ppb ]": 0.6},
+            "FALSE,1/2/2020 10:0{0},W{0},1.0,20.{0},0.5,40.{0},1.5",
+            {"63 Cu [ He ] Conc. [ ppb ]": 0.1, "66 Zn [ He ] Conc. [ ppb ]": 0.6},
             id="MassHunter",
         ),
         pytest.param(
@@ -124,3 +124,24 @@ def test_read_table_keeps_a_class_named_like_a_statistic(read):
 def test_read_table_converts_an_expanded_uncertainty_at_95_percent(read):
     data = read("Fe,Fe_U95,Zn\n10.5,1.96,3.5\n12.5,3.92,4.5")
     assert data.errors["Fe"].tolist() == pytest.approx([1, 2], rel=1e-4)
+
+
+@pytest.mark.parametrize("word", ["  RSD", "%RSD", "SD", "Std. Dev."])
+def test_read_table_omits_deviation_below_each_sample(read, word):
+    data = read(make_text("Sample,class,Fe", f"P{{0}},{{1}},1{{0}}.5\n{word},,0.5"))
+    assert data.X["Fe"].tolist() == [10.5 + row for row in range(8)]
+
+
+def test_read_table_qtegra_blocks(read):
+    blocks = ["Raw.Average", "ExtCal.Average", "ExtCal.RSD"]
+    header = [
+        "".join(f"{block};{block};|;" for block in blocks),
+        "0;0;|;" * 3,
+        "7Li (KED);9Be (KED);|;" * 3,
+        "".join(f"Y ({unit});Y ({unit});|;" for unit in ("cps", "ppb", "%")),
+    ]
+    row = "{0};P{0};900{0}.5;800{0}.5;|;2{0}.0;4{0}.0;|;0.5;2.0;|;"
+    data = read(make_text("\n".join(f";;{line}" for line in header), row))
+    assert data.X.loc["P0"].to_dict() == {"7Li (KED)": 20, "9Be (KED)": 40}
+    assert data.errors.loc["P0"].tolist() == pytest.approx([0.1, 0.8])
+    assert set(data.units.values()) == {"ppb"}

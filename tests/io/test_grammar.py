@@ -42,6 +42,7 @@ NAMES = st.lists(st.sampled_from(FRAGMENTS), max_size=8).map("".join) | st.text(
 
 
 @given(st.lists(NAMES, max_size=5, unique=True))
+@pytest.mark.slow
 def test_find_companions_accepts_any_names(names):
     for name, (feature, parsed) in find_companions(names).items():
         assert feature in names
@@ -141,6 +142,11 @@ def test_make_key_different_numbers(first, second):
         ("mg/100 g", "ppm", 10),
         ("mmag", "mag", 1e-3),
         ("mas", "arcsec", 1e-3),
+        ("1/CM", "cm-1", 1),
+        ("mW/m2", "erg/cm2/s", 1),
+        ("g/100 mL", "%", 1),
+        ("mM", "µmol/L", 1e3),
+        ("mJy", "MJy", 1e-9),
         ("mmol/L", "mg/L", None),
         ("counts", "ppm", None),
     ],

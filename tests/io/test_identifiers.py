@@ -86,3 +86,8 @@ def test_read_table_stated_group(read):
     table = make_table(sample=[f"S{specimen}" for specimen in SPECIMENS], lot=SPECIMENS // 2)
     assert read(table, group="LOT").groups.tolist() == (SPECIMENS // 2).tolist()
     assert read(table, group="sample").X.index.name == "sample"
+
+
+def test_read_table_repeated_ids_keep_their_suffixes(read):
+    ids = [f"farm{specimen // 3}-{specimen % 3 + 1}" for specimen in SPECIMENS]
+    assert read(make_table(sample=ids)).groups.tolist() == SPECIMENS.tolist()

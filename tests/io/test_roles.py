@@ -39,6 +39,8 @@ def make_frame(**columns):
         "Mg#",
         "SE",
         "flagella",
+        "Zn/ISTD",
+        "growth per year",
     ],
 )
 def test_read_table_keeps_features_with_role_like_names(read, name):
@@ -61,6 +63,9 @@ def test_read_table_keeps_features_with_role_like_names(read, name):
         {"ref_epoch": make_values(), "obsmjd": make_values(), "Dilution factor": make_values()},
         {"kepid": rng.integers(1e6, 1e7, 60), "HIP": rng.integers(1e5, size=60)},
         {"FLAGS": rng.integers(64, size=60), "koi_fpflag_nt": [0, 1] * 30, "q_x": [1, 2] * 30},
+        {"Vial Number": rng.integers(2101, 2199, 60), "Run order": 2 * rng.permutation(60)},
+        {"year": rng.integers(2007, 2010, 60), "Harvest year": rng.integers(1990, 2020, 60)},
+        {"103 Rh ( ISTD ) [ He ]": make_values(), "Internal standard area": make_values()},
         {"ra_dec_corr": make_values() / 10},
         {"Reading #": 3 * np.arange(60), "Test Label": 3 * np.arange(60)},
         {"is_kind_a": [1, 0, 0] * 20},
@@ -285,3 +290,37 @@ def test_read_table_label_with_id_like_name(read, name, class_count):
 def test_read_table_label_false(read):
     data = read(make_frame(color=["red", "white"] * 30, grower=CLASSES), label=False)
     assert (data.y, data.features) == (None, ["x", "z"])
+
+
+@pytest.mark.parametrize(("template", "count"), [("{}", 20), ("nm_{}", 50)])
+def test_read_table_omits_numeric_columns_beside_spectrum(read, template, count):
+    channels = {template.format(1000 + 2 * index): make_values() for index in range(count)}
+    table = make_frame(**channels, kind=CLASSES)
+    assert read(table).features == list(channels)
+    assert read(table, roles={"x": "feature"}).features == ["x", *channels]
+
+
+def test_read_table_keeps_analytes_beside_numbered_series(read):
+    alkanes = {f"C{length}": make_values() for length in range(10, 41)}
+    assert read(make_frame(**alkanes, kind=CLASSES)).features == ["x", "z", *alkanes]
+
+
+def test_read_table_injection_type_is_no_label(read):
+    table = make_frame(Type=["CalBlk", "CalStd", "Sample", "Sample"] * 15)
+    assert read(table).y is None
+    assert read(table.assign(kind=CLASSES)).y.name == "kind"
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (["oak", "ash", "Method blank", "Std 1"], ["ash", "oak"]),
+        (["case", "control", "QC"], ["case", "control"]),
+        (["premium", "standard"], ["premium", "standard"]),
+        (["ON", "QC"], ["ON", "QC"]),
+    ],
+)
+def test_read_table_blanks_and_standards_are_no_classes(read, labels, classes):
+    table = make_frame(Class=np.resize(labels, ROW_COUNT))
+    assert read(table).classes == classes
+    assert read(table, "Class").classes == sorted(labels)

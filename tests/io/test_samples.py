@@ -210,16 +210,10 @@ def test_sample_chunks_refuse_late_detection_limits(reference):
 
 
 @pytest.mark.usefixtures("small_chunks")
-@pytest.mark.parametrize(
-    ("first", "rest", "errors"), [(0.5, 4, [0.25, 2]), (2, 0.1, [100, 5]), ("", 4, [np.nan, 2])]
-)
-def test_sample_chunks_relative_unit_from_whole_file(reference, first, rest, errors):
-    text = "Iron,Iron_rel_err\n" + f"50.0,{first}\n" * 300 + f"50.0,{rest}\n" * 600
-    training, expected = reference.select(["Iron"]), np.repeat(errors, [300, 600])
-    chunks = [chunk.errors["Iron"] for chunk in SampleChunks(text.encode(), training)]
-    assert len(chunks[0]) < 300
-    np.testing.assert_allclose(pd.concat(chunks), expected)
-    np.testing.assert_allclose(read_text(text, training).errors["Iron"], expected)
+def test_sample_chunks_refuse_late_percentages_in_column_of_fractions(reference):
+    content = ("Iron,Iron_rel_err\n" + "50.0,0.5\n" * 300 + "50.0,4\n" * 600).encode()
+    with pytest.raises(InputError, match="“Iron_rel_err” are implausibly large"):
+        list(SampleChunks(content, reference.select(["Iron"])))
 
 
 def test_read_samples_short_sentinel_by_training_range(read):
@@ -233,28 +227,47 @@ def make_spectra_csv(positions, template="{:g}", transpose=False):
     return table.T.to_csv(index_label="Wavenumber") if transpose else table.to_csv(index_label="id")
 
 
+LAYOUTS = [{}, {"template": "{:g} cm-1"}, {"transpose": True}]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(
-    "layout", [{}, {"template": "{:g} cm-1"}, {"transpose": True}], ids=["plain", "unit", "columns"]
+    "positions",
+    [np.arange(1200, 1000, -2) + 0.3, np.arange(1000, 1204, 4)],
+    ids=["shifted", "coarse"],
 )
+def test_read_samples_interpolates_table_to_training_axis(read, layout, positions):
+    training = read(make_spectra_csv(axis := np.arange(1200, 1000, -2), **layout))
+    text = make_spectra_csv(positions, **layout)
+    samples, order = read_text(text, training), np.argsort(positions)
+    expected = [np.interp(axis, positions[order], row[order]) for row in read(text).X.to_numpy()]
+    assert samples.features == training.features
+    np.testing.assert_allclose(samples.X, expected)
+    assert "interpolated linearly" in " ".join(samples.notes)
+
+
+def test_read_samples_interpolates_errors_and_gaps(read):
+    training, positions = read(make_spectra_csv(range(1001, 1061, 2))), range(1000, 1062, 2)
+    cells = ["", *(f"{position}±{position / 100}" for position in positions[1:])]
+    text = f"id,{','.join(map(str, positions))}\nA,{','.join(cells)}\n"
+    samples, expected = read_text(text, training), np.r_[np.nan, 1003:1061:2]
+    np.testing.assert_allclose(samples.X.iloc[0], expected)
+    np.testing.assert_allclose(samples.errors.iloc[0], expected / 100)
+
+
 @pytest.mark.parametrize(
-    ("positions", "expected"),
+    ("positions", "template"),
     [
-        (np.arange(1200, 1000, -2) + 0.3, "0.3: it has 100 channels from 1200.3 to 1002.3"),
-        (np.arange(1200, 1000, -4), "2: it has 50 channels from 1200 to 1004"),
-        (np.arange(1200, 1100, -2), "100: it has 50 channels from 1200 to 1102"),
+        (range(1200, 1002, -2), "{:g}"),
+        (np.r_[1200:1150:-2, 1100:1000:-2], "{:g}"),
+        (range(1200, 1000, -2), "{:g} nm"),
     ],
-    ids=["shifted", "coarser", "shorter"],
+    ids=["shorter", "gap", "unit"],
 )
-def test_read_samples_refuses_other_spectral_axis(read, layout, positions, expected):
-    training = read(make_spectra_csv(range(1200, 1000, -2), **layout))
-    with pytest.raises(InputError, match=f"by up to {expected}, not 100 from 1200 to 1002"):
-        read_text(make_spectra_csv(positions, **layout), training)
-
-
-def test_read_samples_names_one_absent_channel(read):
-    training = read(make_spectra_csv(range(1200, 1000, -2)))
-    with pytest.raises(InputError, match="no column “1002”"):
-        read_text(make_spectra_csv(range(1200, 1002, -2)), training)
+def test_read_samples_refuses_axis_that_does_not_cover(read, positions, template):
+    training = read(make_spectra_csv(range(1200, 1000, -2), "{:g} cm-1"))
+    with pytest.raises(InputError, match=f"does not cover .* {len(positions)} channels from 1200"):
+        read_text(make_spectra_csv(positions, template), training)
 
 
 @pytest.mark.parametrize(

@@ -50,3 +50,24 @@ def test_read_table_unpacked_size_limit(read, monkeypatch, name):
 def test_read_table_truncated_gzip(read, oils):
     with pytest.raises(InputError, match="truncated"):
         read(gzip.compress(oils.to_csv().encode())[:-20], name="t.csv.gz")
+
+
+@pytest.mark.parametrize("system", ["Windows", "macOS"])
+def test_read_table_zip_member_names(read, system):
+    separator = "\\" if system == "Windows" else "/"
+    members = {f"{name}{separator}{name}.txt": "1 5\n2 6\n3 7\n" for name in ("CoXXte", "Puglia")}
+    # The replacement leaves the flag for UTF-8 unset, as macOS does.
+    content = make_zip({f"Puglia{separator}": "", **members}).replace(b"XX", "\u0302".encode())
+    assert read(content, name="t.zip").y.to_dict() == {"Côte": "Côte", "Puglia": "Puglia"}
+
+
+@pytest.mark.parametrize(("name", "cause"), [("t.wcm", "a model file"), ("t.npz", "no workbook")])
+def test_read_table_names_other_zip_formats(read, name, cause):
+    with pytest.raises(InputError, match=cause):
+        read(make_zip({"weights.npy": "1"}), name=name)
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.mat", "t.1"])
+def test_read_table_content_overrides_suffix(read, oils, name):
+    for content in (oils.to_csv(index=False), oils.to_parquet()):
+        np.testing.assert_array_equal(read(content, name=name).X, oils.iloc[:, 2:])

@@ -199,3 +199,37 @@ def test_write_atomically_invalid_paths(tmp_path):
         write_bytes(tmp_path)
     with pytest.raises(InputError, match="does not exist"):
         write_bytes(tmp_path / "absent" / "out.csv")
+
+
+def test_write_atomically_refuses_file_in_input_directory(tmp_path):
+    (path := tmp_path / "olive" / "a.csv").parent.mkdir()
+    path.write_bytes(b"old")
+    with pytest.raises(InputError, match="one of the inputs"):
+        write_bytes(path, [tmp_path])
+    assert path.read_bytes() == b"old"
+
+
+def test_write_atomically_keeps_output_if_target_is_locked(tmp_path, monkeypatch):
+    def refuse_replacement(source, target):
+        raise PermissionError(13, "Access is denied")
+
+    for name in ("out.xlsx", "out (2).xlsx"):
+        (tmp_path / name).write_bytes(b"old")
+    monkeypatch.setattr(os, "replace", refuse_replacement)
+    with pytest.raises(InputError, match=r"open in another program.*out \(3\)\.xlsx"):
+        write_bytes(tmp_path / "out.xlsx")
+    contents = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    assert contents == {"out.xlsx": b"old", "out (2).xlsx": b"old", "out (3).xlsx": b"new"}
+
+
+@pytest.mark.slow
+def test_open_table_writer_fits_with_long_names(tmp_path):
+    from astropy.io import fits
+
+    names = ["p_Краснодарский край", "p_Краснодарский чай", "'" * 40]
+    with open_table_writer(path := tmp_path / "out.fits") as writer:
+        writer.write(pd.DataFrame([[1.5, 2.5, 3.5]], columns=names), {names[0]: "мг/л" * 9})
+    with fits.open(path) as hdus:
+        hdus.verify("exception")
+        assert hdus[1].data.tolist() == [[1.5, 2.5, 3.5]]
+        assert hdus[1].header["TCOMM2"].encode().decode("unicode_escape") == names[1]

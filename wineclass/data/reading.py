@@ -88,6 +88,8 @@ class Reading:
         The positive codes, such as 99, that stand for a missing value in this file.
     percent_error_columns : list of str
         The error columns that are relative because their cells have percent signs.
+    axis_unit : str
+        The unit of a spectrum's positions, if its file states one.
 
     Examples
     --------
@@ -113,6 +115,7 @@ class Reading:
     path: Path | None = None
     sentinels: list[float] = field(default_factory=list)
     percent_error_columns: list[str] = field(default_factory=list)
+    axis_unit: str = ""
 
     def get_columns(self, role: str) -> list[str]:
         """Return the names of the columns that have this role."""

@@ -139,6 +139,7 @@ class Assembler:
             path=self.file.path,
             sentinels=sorted(self.sentinels),
             percent_error_columns=self.annotations.percent_error_columns,
+            axis_unit=self.table.axis_unit,
         )
         return replace(data, reading=reading)
 

@@ -113,7 +113,10 @@ def read_table(
         if label := assigned.get_column("label"):
             is_literal = label in table.literal_na_columns
             uses_na = table.quotes_text or any(c.has_na_among_numbers for c in columns.values())
-            y, class_counts = read_labels(columns[label], is_literal, uses_na, table.notes)
+            y, class_counts = read_labels(
+                columns[label], is_literal, uses_na, table.notes, keep_controls=label in stated
+            )
         assembler = Assembler(file, table, columns, assigned, settings)
         data = assembler.assemble(columns, y if class_counts else None)
+        assembler.annotations.check_error_scale(data)
         return assembler.attach_reading(data, class_counts, checksum.result())

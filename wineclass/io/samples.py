@@ -3,20 +3,22 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from itertools import compress
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
+import pandas as pd
 
 from wineclass.core.exceptions import InputError, Option
 from wineclass.core.text import format_count, format_names, quote_text
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
-from wineclass.data.reading import RELATIVE_PERCENT
+from wineclass.data.reading import RELATIVE, RELATIVE_PERCENT
 from wineclass.io.assembly import Assembler
 from wineclass.io.cells.columns import Column, strip_unit
 from wineclass.io.cells.table import Block, Options, Table
 from wineclass.io.names import matching
-from wineclass.io.names.units import compute_conversion_factor, parse_unit
+from wineclass.io.names.channels import find_covered_positions, group_channels, interpolate_rows
+from wineclass.io.names.units import compute_conversion_factor, is_known_unit, is_same_unit
 from wineclass.io.roles import identifiers
 from wineclass.io.roles.assignment import (
     ColumnRoles,
@@ -24,20 +26,13 @@ from wineclass.io.roles.assignment import (
     is_acquisition_data,
     pair_columns,
 )
-from wineclass.io.roles.companions import (
-    FRACTION_OR_PERCENT,
-    Companion,
-    detect_companions,
-    detect_correlations,
-    resolve_relative_units,
-)
+from wineclass.io.roles.companions import Companion, detect_companions, detect_correlations
 from wineclass.io.sources import File, Source
 from wineclass.io.values.censoring import build_sample_columns, estimate_detection_limit
 from wineclass.io.values.missing import TrainingValues
-from wineclass.preprocessing.channels import get_channel_positions, parse_headers
+from wineclass.preprocessing.channels import parse_headers
 
 CHUNK_CELLS = 500_000  # enough to amortize the overhead of each call to a model
-MAX_ABSENT_CHANNELS = 8  # with more, the spectra are on another axis
 _SAMPLE_ROLES = dict.fromkeys(["feature", "label", "weight"], "ignored")  # others are unchanged
 
 
@@ -147,7 +142,9 @@ class SampleChunks:
     ) -> Iterator[tuple[Assembler, Dataset]]:
         """Yield the raw samples of each block. The first block decides the roles."""
         training = self._reference.raw.select(self._reference.input_features)
-        assembler = None
+        features, assembler = training.features, None
+        if channels := _find_other_axis(table, training):  # check the cells on their own axis
+            training = _interpolate_channels(training, channels)
         detection_limits: dict[str, float] = {}
         for block in blocks:
             self.progress = block.progress
@@ -165,17 +162,11 @@ class SampleChunks:
                     else _match_positions(columns, training)
                 )
                 assigned = _assign_sample_roles(table, columns, training, matches, self._settings)
-                all_columns = [columns] if block.progress == 1 else self._reread_columns()
-                resolve_relative_units(assigned.companions, all_columns)
                 summary = _summarize_training(training, matches)
                 assembler = Assembler(self._file, table, columns, assigned, self._settings, summary)
                 _check_features(assembler, columns, summary, training)
-            yield assembler, assembler.assemble(columns)
-
-    def _reread_columns(self) -> Iterator[dict[str, Column]]:
-        with self._file.open_table(self._options) as table:
-            for block in table.iter_chunks(CHUNK_CELLS):
-                yield build_sample_columns(table, block, {})[1]
+            samples = assembler.assemble(columns)
+            yield assembler, _interpolate_channels(samples, features) if channels else samples
 
 
 def _check_features(
@@ -183,6 +174,9 @@ def _check_features(
 ) -> None:
     """Refuse features with text or with other units, and note the columns that are left out."""
     table, assigned = assembler.table, assembler.assigned
+    axis_unit = training.reading.axis_unit if training.reading else ""
+    if table.axis_unit and axis_unit and not is_same_unit(table.axis_unit, axis_unit):
+        raise _make_unit_error("its axis", table.axis_unit, axis_unit, training)
     for name, feature in summary.features.items():
         _check_numbers(strip_unit(columns[name], summary.units[name]))
         unit = table.units.get(name) or matching.split_unit(name)[1]
@@ -190,8 +184,10 @@ def _check_features(
         if not unit and compute_conversion_factor(row_unit, expected):
             unit = row_unit
         is_declared = name in table.units and feature in training.units
-        if is_declared or (parse_unit(unit) and parse_unit(expected)):
-            _check_unit(name, unit, expected, training.name)
+        if not unit or not expected or is_same_unit(unit, expected):
+            continue
+        if is_declared or (is_known_unit(unit) and is_known_unit(expected)):
+            raise _make_unit_error(quote_text(name), unit, expected, training)
     table.notes.add_names(
         f"Left out, since they are not features of {training.name}",
         (
@@ -200,6 +196,13 @@ def _check_features(
             if assigned.roles[name] == "ignored" and name not in assembler.kept_types
             if column.heading or column.filled_count
         ),
+    )
+
+
+def _make_unit_error(subject: str, unit: str, expected: str, training: Dataset) -> InputError:
+    return InputError(
+        f"{subject} is in {quote_text(unit)}, but in {quote_text(expected)} in {training.name};"
+        " convert one of them."
     )
 
 
@@ -221,8 +224,6 @@ def _match_names(table: Table, training: Dataset) -> dict[str, str]:
             matches[name] = match
             matched.add(match)
     if missing := [feature for feature in training.features if feature not in matches]:
-        if len(missing) > MAX_ABSENT_CHANNELS:
-            _check_axis(table.names, training)
         raise InputError(
             f"it has no column {format_names(missing)}, which {training.name} has; add it, empty"
             " if it was not measured.",
@@ -232,24 +233,53 @@ def _match_names(table: Table, training: Dataset) -> dict[str, str]:
     return matches
 
 
-def _find_axis(columns: Sequence[str]) -> FloatArray | None:
-    """Return the positions of the channels, which are named like the middle column."""
-    middle = columns[len(columns) // 2]
-    return get_channel_positions(n for n in columns if parse_headers([middle, n]) is not None)
-
-
-def _check_axis(columns: Sequence[str], training: Dataset) -> None:
-    """Refuse spectra that lack some of the training table's channel positions."""
-    axis, expected = _find_axis(columns), _find_axis(training.features)
-    if axis is None or expected is None:
-        return
-    if offset := max(np.abs(axis - position).min() for position in expected):
+def _find_other_axis(table: Table, training: Dataset) -> list[str] | None:
+    """Return the channels of `table` if they must be interpolated to those of `training`."""
+    groups, expected_groups = group_channels(table.names), group_channels(training.features)
+    if len(groups) != 1 or len(expected_groups) != 1:
+        return None
+    ((affix, channels),), ((expected_affix, expected),) = groups.items(), expected_groups.items()
+    finder = matching.ColumnFinder(channels)
+    if len(expected) < len(training.features) or all(map(finder.find, expected)):
+        return None
+    axis, positions = _get_positions(channels), _get_positions(expected)
+    is_other_unit = affix and expected_affix and not is_same_unit(affix, expected_affix)
+    if is_other_unit or not find_covered_positions(axis, positions).all():
         raise InputError(
-            f"its spectral axis differs from that of {training.name} by up to {offset:.3g}: it has"
-            f" {len(axis):,} channels from {axis[0]:g} to {axis[-1]:g}, not {len(expected):,} from"
-            f" {expected[0]:g} to {expected[-1]:g}. Export or interpolate both tables to one axis"
-            " or, if the positions differ only by rounding, give them the same header."
+            f"its spectral axis does not cover that of {training.name}: it has {len(axis):,}"
+            f" channels from {channels[0]} to {channels[-1]}, not {len(expected):,} from"
+            f" {expected[0]} to {expected[-1]}. Export both tables over the same range."
         )
+    table.notes.add_sentence(
+        f"The spectra are interpolated linearly from their {len(axis):,} channels to the"
+        f" {len(expected):,} of {training.name}."
+    )
+    return channels
+
+
+def _get_positions(channels: Sequence[str]) -> FloatArray:
+    return cast(FloatArray, parse_headers(channels))
+
+
+def _interpolate_channels(data: Dataset, channels: Sequence[str]) -> Dataset:
+    """Return spectra on another axis. Between a limit and a value, the nearer one decides."""
+    axis, positions = _get_positions(data.features), _get_positions(channels)
+
+    def interpolate_frame(frame: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame(
+            interpolate_rows(axis, frame.to_numpy(), positions), frame.index, channels
+        )
+
+    unit = data.units.get(data.features[0])
+    return replace(
+        data,
+        X=interpolate_frame(data.X),
+        errors=None if data.errors is None else interpolate_frame(data.errors),
+        limits=None if data.limits is None else interpolate_frame(data.limits).round(),
+        units={**data.units, **dict.fromkeys(channels, unit)} if unit else data.units,
+        error_covariances=None,
+        steps=(),
+    )
 
 
 def _match_positions(columns: Mapping[str, Column], training: Dataset) -> dict[str, str]:
@@ -310,10 +340,11 @@ def _assign_sample_roles(
             companion = companions.get(matches[name], Companion(feature))
             unit, factor = companion.unit, column.coverage_factor or 1.0
             if (
-                unit in ("", FRACTION_OR_PERCENT, RELATIVE_PERCENT)
+                unit in ("", RELATIVE, RELATIVE_PERCENT)
                 and name not in reading.percent_error_columns
             ):
                 unit = column.unit or ""
+                companion = replace(companion, has_stated_unit=unit == RELATIVE)
             companions[matches[name]] = replace(
                 companion, feature=feature, unit=unit, default_factor=factor
             )
@@ -352,19 +383,8 @@ def _assign_sample_roles(
     return pair_columns(roles, companions, correlations, preferred, error_columns)
 
 
-def _check_unit(name: str, unit: str, expected: str, training_name: str) -> None:
-    factor = compute_conversion_factor(unit, expected)
-    if not (
-        np.isclose(factor, 1) if factor else matching.make_key(unit) == matching.make_key(expected)
-    ):
-        raise InputError(
-            f"{quote_text(name)} is in {quote_text(unit)}, but in {quote_text(expected)}"
-            f" in {training_name}; convert one of them."
-        )
-
-
 def _check_numbers(column: Column) -> None:
-    is_text = column.annotations.is_text
+    is_text = column.numbers.is_text
     if is_text is not None and column.filled_count > 2 and not len(column.finite_values):
         index = int(np.argmax(is_text))
         raise InputError(

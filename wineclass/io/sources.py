@@ -7,10 +7,11 @@ import io
 import os
 import re
 import tempfile
+import unicodedata
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -32,15 +33,21 @@ from wineclass.io.cells.size_limits import (
 from wineclass.io.cells.table import Input, Options, Table, select_sheet
 from wineclass.io.formats import TABLE_SUFFIXES, read_input
 from wineclass.io.formats.base import make_damage_error, translate_parser_errors
-from wineclass.io.formats.spectra import SPECTRUM_SUFFIXES, read_spectra
+from wineclass.io.formats.spectra import (
+    BINARY_SUFFIXES,
+    SPECTRUM_SUFFIXES,
+    TEXT_SUFFIXES,
+    read_spectra,
+)
 from wineclass.io.formats.text import make_encoding_error
 
 type Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 SUFFIXES = (*TABLE_SUFFIXES, ".gz", ".zip")
-HIDDEN_PATH = re.compile(r"(^|/)(\.[^/.]|__MACOSX/)")
+HIDDEN_PATH = re.compile(r"(^|/)(\.[^/.]|__MACOSX/|$)")
 DOCUMENTATION_NAME = re.compile(r"(?i)read_?me|licen[cs]e")
 BUFFER_BYTES = 2**21
+UTF8_FLAG = 0x800
 
 
 class File:
@@ -136,18 +143,18 @@ def _unpack_and_read(source: Input, stack: ExitStack) -> Table:
         with translate_parser_errors():
             archive = zipfile.ZipFile(source.stream)
         check_size(sum(member.file_size for member in archive.infolist()))
-        names = [member.filename for member in archive.infolist() if not member.is_dir()]
-        names = _select_files(names, (*TABLE_SUFFIXES, *SPECTRUM_SUFFIXES), source.notes)
+        members = {_decode_member_name(member): member for member in archive.infolist()}
+        names = _select_files(members, (*TABLE_SUFFIXES, *SPECTRUM_SUFFIXES), source.notes)
         is_spectrum = [name.lower().endswith(SPECTRUM_SUFFIXES) for name in names]
         if source.options.sheet is None and sum(is_spectrum) > 1:
             names = _select_files(names, SPECTRUM_SUFFIXES, source.notes)
-            openers = {name: partial(archive.open, name) for name in names}
+            openers = {name: partial(archive.open, members[name]) for name in names}
             return read_spectra(openers, source.options, source.notes)
         name = names[0]
         if len(names) > 1:
             name = names[select_sheet(names, source.options.sheet, 0, source.notes, "file")]
             source = replace(source, options=replace(source.options, sheet=None))
-        open_packed = partial(archive.open, name)
+        open_packed = partial(archive.open, members[name])
     else:
         return read_input(source)
     # Most formats need to seek, and a file on disk keeps the memory use constant.
@@ -161,6 +168,14 @@ def _unpack_and_read(source: Input, stack: ExitStack) -> Table:
     return read_input(replace(source, stream=stream, name=name))
 
 
+def _decode_member_name(member: zipfile.ZipInfo) -> str:
+    """Return a POSIX path. Windows can write backslashes, and macOS UTF-8 without its flag."""
+    name = member.filename.replace("\\", "/")
+    with suppress(UnicodeError):
+        name = name if member.flag_bits & UTF8_FLAG else name.encode("cp437").decode()
+    return unicodedata.normalize("NFC", name)
+
+
 def _iter_unpacked(open_packed: Callable[[], IO[bytes] | gzip.GzipFile]) -> Iterator[bytes]:
     with translate_parser_errors(), open_packed() as packed:
         yield from iter(partial(packed.read, BUFFER_BYTES), b"")
@@ -169,10 +184,17 @@ def _iter_unpacked(open_packed: Callable[[], IO[bytes] | gzip.GzipFile]) -> Iter
 def _select_files(names: Iterable[str], suffixes: tuple[str, ...], notes: Notes) -> list[str]:
     """Return the sorted names of the data files, without hidden files and documentation."""
     visible = sorted(name for name in names if not HIDDEN_PATH.search(name))
+    exported = {name.rpartition(".")[0] for name in visible if name.lower().endswith(TEXT_SUFFIXES)}
+    originals = {  # a spectrum that is also there as text must not count twice
+        name
+        for name in visible
+        if name.lower().endswith(BINARY_SUFFIXES) and {name, name.rpartition(".")[0]} & exported
+    }
     selected = [
         name
         for name in visible
         if name.lower().endswith(suffixes)
+        and name not in originals
         and not DOCUMENTATION_NAME.match(PurePosixPath(name).name)
     ]
     if not selected:

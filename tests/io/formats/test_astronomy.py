@@ -198,3 +198,30 @@ def test_read_sextractor_vector_column():
         assert table.names == ["NUMBER", "MAG_APER", "MAG_APER_1", "ELONGATION"]
         assert table.units == {"MAG_APER": "mag", "MAG_APER_1": "mag"}
         assert table.read_all().cells[3].to_pylist() == [1.25, 1.75]
+
+
+def test_read_fits_pairs_of_errors():
+    from astropy.io import fits
+
+    columns = [
+        fits.Column("Flux100_300", "E", array=[10, 20]),
+        fits.Column("Unc_Flux100_300", "2E", array=[[-1, 3], [np.nan, 4]]),
+        fits.Column("Flux_Band", "2E", array=[[10, 20], [30, 40]]),
+        fits.Column("Unc_Flux_Band", "4E", dim="(2,2)", array=[[[-1, 1], [-2, 4]]] * 2),
+    ]
+    errors = wc.read_table(make_fits(fits.BinTableHDU.from_columns(columns))).errors
+    expected = {"Flux100_300": [2, 4], "Flux_Band_1": [1, 1], "Flux_Band_2": [3, 3]}
+    assert errors.to_dict("list") == expected
+
+
+@pytest.mark.parametrize("empty_format", ["0A", "0D"])
+def test_read_fits_columns_without_name_or_width(empty_format):
+    from astropy.io import fits
+
+    columns = [fits.Column("x", "D", array=[1.5]), fits.Column("z", "D", array=[2.5])]
+    content = make_fits(fits.BinTableHDU.from_columns(columns)).replace(b"TTYPE2  =", b"COMMENT  ")
+    content = content.replace(b"TFIELDS =" + b"2".rjust(21), b"TFIELDS =" + b"3".rjust(21))
+    end = content.index(b"END" + b" " * 77, 2880 * 2)
+    cards = fits.Header({"TFORM3": empty_format}).tostring(padding=False).encode()
+    cells = read_cells(content[:end] + cards + content[end + len(cards) :])
+    assert cells.to_pydict() == {"x": [1.5], "column 1": [2.5]}

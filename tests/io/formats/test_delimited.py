@@ -379,3 +379,42 @@ def test_read_table_short_axis_with_decimal_step(read):
     names = ["400.5", "401.8", "403.1", "404.4", "405.7"]
     data = read(f",{','.join(names)}\n" + "a,0.6,0.3,0.9,0.8,0.1\nb,0.1,0.7,0.5,0.3,0.4\n" * 2)
     assert data.features == names
+
+
+def test_read_table_three_row_header(read):
+    header = ",Wet,,,,Dry,,,\n,Skin,,Pulp,,Skin,,Pulp,\nid" + ",K,Ca" * 4
+    data = read(header + "\nA" + ",1.5" * 8 + "\nB" + ",2.5" * 8)
+    assert data.features == [
+        f"{state} {part} {element}"
+        for state in ("Wet", "Dry")
+        for part in ("Skin", "Pulp")
+        for element in ("K", "Ca")
+    ]
+
+
+@pytest.mark.parametrize("transpose", [None, True])
+def test_read_table_samples_in_columns_with_names_last(read, transpose):
+    text = "A,B,C,D,id\nred,red,rose,rose,class\n1.5,2.5,3.5,4.5,Fe\n5.5,6.5,7.5,8.5,Zn\n"
+    data = read(text, transpose=transpose)
+    assert (data.X.loc["C"].to_dict(), data.y["C"]) == ({"Fe": 3.5, "Zn": 7.5}, "rose")
+
+
+@pytest.mark.parametrize("sep", ";\t")
+def test_read_table_point_that_could_separate_thousands(read, sep):
+    text = "K;class\n1.204;a\n987;b\n".replace(";", sep)
+    with pytest.raises(InputError, match=r"“1\.204” in “K” could have decimals or thousands"):
+        read(text)
+    assert read(text, decimal=",").X["K"].tolist() == [1204, 987]
+    assert read(text + f"0.5{sep}a\n").X["K"].tolist() == [1.204, 987, 0.5]
+    assert "could separate thousands" in read(text.replace("987", "2.987")).notes[0]
+
+
+def test_read_table_refuses_changed_header(read):
+    text = "id,Fe,Zn\nA,1.5,2.5\nid,Fe,{}\nB,3.5,4.5\n"
+    assert len(read(text.format("Zn"))) == 2
+    with pytest.raises(InputError, match="row 3 is another header, with “Cu” in place of “Zn”"):
+        read(text.format("Cu"))
+
+
+def test_read_table_omits_repeated_header_with_units(read):
+    assert read("id,Fe,Zn\n,ppm,ppm\nA,1.5,2.5\n" * 3).X.index.tolist() == ["A"] * 3

@@ -122,3 +122,42 @@ def test_read_spectra_refuses_mixed_units(tmp_path):
         (tmp_path / f"{units}.dx").write_text(JCAMP.format(units=units, lines="10AS0"))
     with pytest.raises(InputError, match=r"“transmittance”.*“absorbance”"):
         wc.read_table(tmp_path)
+
+
+def test_read_jcamp_linked_blocks(read):
+    block = JCAMP.format(units="ABSORBANCE", lines="10AS0")
+    text = (
+        f"##TITLE=all\n##DATA TYPE=LINK\n{block}{block.replace('Oil', 'Fat').replace('10A', '10B')}"
+    )
+    assert read(text, name="t.jdx").X["10"].to_dict() == {"t Oil": 0.5, "t Fat": 1}
+
+
+@pytest.mark.parametrize(
+    ("record", "cause"), [("PEAK TABLE", "peak table"), ("NTUPLES", "NTUPLES")]
+)
+def test_read_jcamp_names_unsupported_record(read, record, cause):
+    with pytest.raises(InputError, match=f"JCAMP-DX with (a )?{cause}"):
+        read(f"##TITLE=a\n##JCAMP-DX=5\n##{record}=(XY..XY)\n27,5\n##END=", name="t.jdx")
+
+
+def test_read_jcamp_averages_repeated_points(read):
+    text = "##TITLE=a\n##NPOINTS=4\n##XYPOINTS=(XY..XY)\n9,1\n8,2\n8,3\n7,4\n##END="
+    assert read(text, name="t.jdx").X.iloc[0].to_dict() == {"9": 1, "8": 2.5, "7": 4}
+
+
+@pytest.mark.slow
+def test_read_samples_compares_units_of_spectra(read):
+    text = JCAMP.format(units="ABSORBANCE", lines="10AS0")
+    training = read(text, name="t.jdx")
+    assert len(wc.read_samples(text.replace("1/CM", "cm-1").encode(), training)) == 1
+    with pytest.raises(InputError, match="its axis is in “NANOMETERS”, but in “1/CM”"):
+        wc.read_samples(text.replace("1/CM", "NANOMETERS").encode(), training)
+    with pytest.raises(InputError, match="“transmittance”, but in “absorbance”"):
+        wc.read_samples(
+            ("cm-1,%T\n" + "".join(f"{x},5\n" for x in range(1, 11))).encode(), training
+        )
+
+
+def test_read_samples_single_spectrum_with_more_digits(directory, tmp_path):
+    write_spectrum(path := tmp_path / "q.dpt", AXIS + 4e-5, VALUES[0])
+    np.testing.assert_array_equal(wc.read_samples(path, wc.read_table(directory)).X, VALUES[:1])

@@ -1,6 +1,7 @@
 """Parquet, ARFF and MATLAB files, which declare their columns."""
 
 import io
+import struct
 import uuid
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 import scipy.io
+from scipy.io.matlab import MatlabObject
 
 import wineclass as wc
 from wineclass.core.exceptions import InputError
@@ -155,3 +157,44 @@ def test_read_matlab_invalid_data_type(read):
     content[content.index(X.tobytes("F")) - 8] = 200  # crashes scipy.io.loadmat
     with pytest.raises(InputError, match="damaged"):
         read(bytes(content), name="t.mat")
+
+
+def make_cell(*rows):
+    cell = np.empty((len(rows), len(rows[0])), object)
+    for row, column in np.ndindex(cell.shape):
+        cell[row, column] = rows[row][column]
+    return cell
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_object", [False, True])
+def test_read_matlab_eigenvector_dataset(read, is_object):
+    empty, ids = np.empty((0, 0)), np.array([f"K{row:02d}" for row in range(12)])
+    lookup = make_cell([0, "Class 0"], [1, "oak"], [2, "birch"], [3, "ash"])
+    fields = {
+        "data": X,
+        "label": make_cell([ids, "names"], [empty, empty]),
+        "axisscale": make_cell([empty, empty], [np.arange(900, 908, 2), "nm"]),
+        "class": make_cell([CLASSES, "wood"], [empty, empty]),
+        "classlookup": make_cell([lookup], [empty]),
+    }
+    record = np.array([[tuple(fields.values())]], [(name, object) for name in fields])
+    data = read(
+        make_mat(nir=MatlabObject(record, "dataset") if is_object else fields), name="t.mat"
+    )
+    assert data.features == ["900", "902", "904", "906"]
+    assert data.y.to_dict() == dict(zip(ids, np.repeat(["oak", "birch", "ash"], 4), strict=True))
+
+
+@pytest.mark.slow
+def test_read_matlab_matrix_beside_object(read):
+    def make_element(data_type, body):
+        return struct.pack("<2I", data_type, len(body)) + body + bytes(-len(body) % 8)
+
+    scipy.io.savemat(file := io.BytesIO(), {"X": X})
+    content, opaque_class = file.getvalue(), 17
+    names = b"".join(make_element(1, name) for name in (b"note", b"MCOS", b"string"))
+    opaque = make_element(6, struct.pack("<2I", opaque_class, 0)) + names + content[128:]
+    data = read(content + make_element(14, opaque), name="t.mat")
+    np.testing.assert_array_equal(data.X, X)
+    assert "string, table or categorical objects" in data.notes[0]

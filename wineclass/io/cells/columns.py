@@ -1,9 +1,9 @@
 """One column of cells: its type, and its content as text or as numbers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache, partial
-from math import isclose
+from functools import cached_property, lru_cache
+from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
@@ -11,14 +11,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wineclass.io.cells import background
-from wineclass.io.cells.numbers import FLOAT, MISSING_MARKERS, Numbers, match_cells, parse_numbers
+from wineclass.io.cells.numbers import MISSING_MARKERS, Numbers, match_cells, parse_numbers
 from wineclass.io.cells.table import Block, Table, make_default_name, trim_cells
 from wineclass.io.names.matching import split_words
-from wineclass.io.names.units import compute_conversion_factor
+from wineclass.io.names.units import is_same_unit
 
 SAMPLE_ROW_COUNT = 2000
 MIN_THREADED_ROWS = 20_000
-_NO_ANNOTATIONS = Numbers(np.empty(0))
 
 
 @lru_cache(maxsize=1)
@@ -38,11 +37,10 @@ class Column:
     row_numbers: NDArray[np.int64]
     decimal: str = "."
     heading: str | None = None  # None without a name; "" if first and blank, as row names are
-    text_loader: Callable[[], pa.ChunkedArray] | None = None  # as in Block
     detection_limit: float = np.nan  # from a row of the table that states it
 
     def __post_init__(self) -> None:
-        self.stored_cells, self.is_float = self.cells, self.cells.type == FLOAT
+        self.stored_cells = self.cells
         if pa.types.is_temporal(self.cells.type) or pa.types.is_boolean(self.cells.type):
             self.cells = self.cells.cast(pa.string())
 
@@ -54,20 +52,9 @@ class Column:
     def numbers(self) -> Numbers:
         return parse_numbers(self.cells, self.decimal)
 
-    @property
-    def annotations(self) -> Numbers:
-        """`numbers`, to read what the cells state besides a value. Floats are not converted."""
-        return _NO_ANNOTATIONS if self.is_float else self.numbers
-
-    @cached_property
-    def original_text(self) -> pa.ChunkedArray:
-        if self.text_loader and self.cells.null_count < len(self.cells):
-            return self.text_loader()
-        return self.cells.cast(pa.string())
-
     @cached_property
     def text(self) -> pa.ChunkedArray:
-        return trim_cells(self.original_text)
+        return trim_cells(self.cells.cast(pa.string()))
 
     @property
     def sample(self) -> Column:
@@ -82,10 +69,7 @@ class Column:
         return self.take(filled[choose_sample_indices(len(filled))])
 
     def take(self, indices: NDArray[np.intp]) -> Column:
-        load_text = self.text_loader  # a reference to self would keep the table alive in a cycle
-        loader = (lambda: load_text().take(indices)) if load_text else None
-        cells, row_numbers = self.cells.take(indices), self.row_numbers[indices]
-        return Column(self.name, cells, row_numbers, self.decimal, None, loader)
+        return Column(self.name, self.cells.take(indices), self.row_numbers[indices], self.decimal)
 
     @cached_property
     def finite_values(self) -> NDArray[np.float64]:
@@ -115,7 +99,7 @@ class Column:
     @property
     def has_na_among_numbers(self) -> bool:
         """Whether the column shows that its file writes NA for a missing value."""
-        if self.is_float or not self.is_numeric or self.filled_count == len(self.sample.cells):
+        if not self.is_numeric or self.filled_count == len(self.sample.cells):
             return False
         return "NA" in self.sample.text.to_pylist()
 
@@ -149,35 +133,22 @@ def _count_categories(cells: pa.ChunkedArray) -> int:
 
 def build_columns(table: Table, block: Block) -> dict[str, Column]:
     """Return the block's columns by name, in the file's order."""
-    load_cells = cache(block.load_original_cells)
-
-    def load_text(index: int) -> pa.ChunkedArray:
-        return load_cells()[index]
-
     columns = {}
     for index, (name, cells) in enumerate(zip(table.names, block.cells.columns, strict=True)):
         blank_heading = "" if table.has_header and not index else None
         heading = blank_heading if name == make_default_name(index) else name
         decimal = table.decimal_marks.get(name, ".")
-        columns[name] = column = Column(name, cells, block.row_numbers, decimal, heading)
-        if column.is_float and block.text_loader:
-            column.text_loader = partial(load_text, index)
-    if floats := [column for column in columns.values() if column.is_float]:
-        _precompute_types(floats)
+        columns[name] = Column(name, cells, block.row_numbers, decimal, heading)
     return columns
 
 
 def strip_unit(column: Column, unit: str) -> Column:
     """Return the column without the `unit` that follows some of its numbers, as in 2 500 mg."""
-    if not unit or column.annotations.is_text is None:
+    if not unit or column.numbers.is_text is None:
         return column
     parts = pc.extract_regex(column.text, r"^(?P<number>[^\pL]*\d)\s?(?P<unit>\pL.*)$")
     numbers, suffixes = (pc.struct_field(parts, name) for name in ("number", "unit"))
-    equal_units = [
-        suffix
-        for suffix in suffixes.drop_null().unique().to_pylist()
-        if suffix == unit or isclose(compute_conversion_factor(suffix, unit) or 0, 1)
-    ]
+    equal_units = [s for s in suffixes.drop_null().unique().to_pylist() if is_same_unit(s, unit)]
     is_stripped = pc.is_in(suffixes, pa.array(equal_units, pa.string())).to_numpy()
     # These cells had no part in detecting the decimal mark, so 2,500 mg stays ambiguous.
     is_stripped = is_stripped & ~match_cells(
@@ -188,37 +159,8 @@ def strip_unit(column: Column, unit: str) -> Column:
 
 def stack_values(columns: Sequence[Column]) -> NDArray[np.float64]:
     """Return a new matrix with the values of one column per row."""
-    unparsed = [column for column in columns if not column.is_float]
-    if len(columns[0].cells) > MIN_THREADED_ROWS:
-        parsed = background.map_ahead(lambda c: parse_numbers(c.cells, c.decimal), unparsed)
-        for column, numbers in zip(unparsed, parsed, strict=True):
-            column.numbers = numbers
-    floats = {column: pa.chunked_array([column.numbers.values]) for column in unparsed}
-    return _stack_floats([floats.get(column, column.cells) for column in columns])
-
-
-def _stack_floats(
-    floats: Sequence[pa.ChunkedArray], indices: NDArray[np.intp] | None = None
-) -> NDArray[np.float64]:
-    matrix = np.empty((len(floats), len(floats[0] if indices is None else indices)))
-    start = offset = 0
-    for batch in pa.table(floats, names=[""] * len(floats)).to_batches():
-        stop = start + len(batch)
-        if indices is not None:
-            batch = batch.take(indices[offset : np.searchsorted(indices, stop)] - start)
-        tensor = batch.to_tensor(null_to_nan=True, row_major=False)
-        matrix[:, offset : offset + len(batch)] = tensor.to_numpy().T
-        start, offset = stop, offset + len(batch)
+    matrix = np.empty((len(columns), len(columns[0].cells)))
+    map_columns = background.map_ahead if matrix.shape[1] > MIN_THREADED_ROWS else map
+    for index, numbers in enumerate(map_columns(attrgetter("numbers"), columns)):
+        matrix[index] = numbers.values
     return matrix
-
-
-def _precompute_types(floats: Sequence[Column]) -> None:
-    """Fill the cached properties of all complete columns at once, which is faster."""
-    row_count = len(floats[0].row_numbers)
-    indices = choose_sample_indices(row_count) if row_count > SAMPLE_ROW_COUNT else None
-    samples = _stack_floats([column.cells for column in floats], indices)
-    is_integer = np.all(samples == np.rint(samples), axis=1)
-    for index in np.flatnonzero(np.isfinite(samples).all(axis=1)).tolist():
-        if not (column := floats[index]).cells.null_count:
-            column.finite_values, column.filled_count = samples[index], samples.shape[1]
-            column.is_numeric, column.is_integer = True, bool(is_integer[index])

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from wineclass.core.exceptions import InputError, Option
 from wineclass.core.text import quote_text
-from wineclass.io.cells.table import trim_cells
+from wineclass.io.cells.table import Input, trim_cells
 
 # These mean "no value" in any column, even one of labels.
 MISSING_MARKERS = frozenset({"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "?", "n.d."})
@@ -70,7 +70,7 @@ _REWRITES = [
     (f"^{_STATED_LIMIT}", r"<\1"),
     (f"^(?i:{_OVER_RANGE}|{_SATURATED}){_BOUND}", r">\1"),
 ]
-_FRACTION = {mark: re.compile(rf"[{mark}]0*[1-9]") for mark in ".,"}
+_PLAIN_DECIMAL = re.compile(r"(?m)^-?(0\.\d+|\d+\.(\d\d?|\d{4,}))$")
 _TWO_POINTS = re.compile(r"\.\d{3}\.\d{3}")
 # Cells that prove which mark is the decimal one. 1.234 and 1,234 do not.
 _PROVES_MARK = {
@@ -94,6 +94,11 @@ class Numbers:
     is_nondetect: NDArray[np.bool_] | None = None  # below a limit that the cell does not state
     may_be_nondetect: NDArray[np.bool_] | None = None
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the cells state nothing but their values."""
+        return sum(part is not None for part in vars(self).values()) == 1
+
 
 def is_number(cell: str) -> bool:
     """Return whether a cell holds a number, possibly with a limit sign or an error."""
@@ -111,12 +116,6 @@ def parse_float(cell: str) -> float:
     """Return a plain number with either decimal mark, or NaN for anything else."""
     cell = cell.replace(",", ".")
     return float(cell) if re.fullmatch(f"-?{_PLAIN}", cell) else np.nan
-
-
-def are_decimals(cells: Sequence[str], mark: str) -> bool:
-    """Return whether cells are plain numbers and, unlike most ids and labels, not all integers."""
-    text = " ".join(cells)
-    return not text.strip(f"0123456789eE+- {mark}") and bool(_FRACTION[mark].search(text))
 
 
 def match_cells(cells: pa.ChunkedArray, pattern: str) -> NDArray[np.bool_]:
@@ -204,29 +203,33 @@ def _cast_to_float(cells: pa.ChunkedArray) -> NDArray[np.float64]:
 
 
 def detect_decimal_marks(
-    names: Sequence[str],
-    rows: Sequence[Sequence[str]],
-    stated_mark: str | None,
-    default_mark: str | None,
+    names: Sequence[str], rows: Sequence[Sequence[str]], source: Input
 ) -> dict[str, str]:
     """Return each column's decimal mark: as stated, else as its cells prove, else the table's."""
-    if stated_mark:
-        return dict.fromkeys(names, stated_mark)
-    if not any("," in (text := "\n".join(row)) or _TWO_POINTS.search(text) for row in rows):
+    if source.options.decimal:
+        return dict.fromkeys(names, source.options.decimal)
+    text = "\n".join("\n".join(row) for row in rows)
+    may_have_thousands = "," in source.usual_decimal_marks and not _PLAIN_DECIMAL.search(text)
+    if "," not in text and not _TWO_POINTS.search(text) and not may_have_thousands:
         return {}
-    marks, ambiguous_cells = {}, []
-    for name, cells in zip(names, zip(*rows, strict=True), strict=True):
+    marks, ambiguous_cells, has_integer_neighbor = {}, [], False
+    for name, *cells in zip(names, *rows, strict=True):
         numbers = list(filter(is_number, cells))
         point_count, comma_count = (
             sum(map(bool, map(re.compile(_PROVES_MARK[mark]).search, numbers))) for mark in ".,"
         )
         if point_count or comma_count:
             marks[name] = "," if comma_count > point_count else "."
-        else:
-            ambiguous_cells += [(name, cell) for cell in numbers if re.search(r"[.,]\d{3}", cell)]
+        elif found := [(name, cell) for cell in numbers if re.search(r"[.,]\d{3}", cell)]:
+            ambiguous_cells += found
+            has_integer_neighbor |= len(found) < len(numbers)  # 1.082 beside 961
     table_marks = set(marks.values())
     if not table_marks and any("," in cell for _, cell in ambiguous_cells):
-        table_marks = set(default_mark or ".,")
+        table_marks = set(source.usual_decimal_marks or ".,")
+    elif not table_marks and ambiguous_cells and "," in source.usual_decimal_marks:
+        table_marks = set(".," if has_integer_neighbor else ".")
+        treatment = "A point is read as the decimal mark, though it could separate thousands, in"
+        source.notes.add_names(treatment, dict(ambiguous_cells))
     if ambiguous_cells and len(table_marks) > 1:
         name, cell = ambiguous_cells[0]
         raise InputError(

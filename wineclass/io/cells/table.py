@@ -1,8 +1,8 @@
 """An input file, and its cells under their column names, independent of its format."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from math import inf
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from wineclass.core.exceptions import InputError
 from wineclass.core.text import format_count, format_names, quote_text
-from wineclass.io.cells import background
 from wineclass.io.cells.notes import Notes
 from wineclass.io.cells.size_limits import MAX_CELLS, check_column_count, check_limit
 
@@ -45,7 +44,7 @@ class Input:
     options: Options
     directory: Path | None = None
     notes: Notes = field(default_factory=Notes)
-    default_decimal: str | None = None  # the usual mark beside its delimiter, if it is text
+    usual_decimal_marks: str = ""  # those that occur with its delimiter, if it is text
 
     def get_size(self) -> int:
         """Return the size in bytes, and rewind the stream."""
@@ -61,8 +60,6 @@ class Block:
     cells: pa.Table  # strings, booleans, integers, floats or times; null if empty or masked
     row_numbers: NDArray[np.int64]  # in the file, from 1
     progress: float = 1.0  # the fraction of the file that was read; 1 only in the last block
-    # If the parser converted columns to floats, this parses the rows again as text, which is slow.
-    text_loader: Callable[[], pa.Table] | None = None
 
     @classmethod
     def from_rows(
@@ -76,33 +73,16 @@ class Block:
         cells = pa.table(columns, names=make_default_names(width))
         return cls(cells, np.fromiter(row_numbers, np.int64))
 
-    def load_original_cells(self) -> pa.Table:
-        """Return the cells as the file stores them."""
-        return self.text_loader() if self.text_loader else self.cells
-
     def take(self, indices: NDArray[np.intp]) -> Block:
         """Return the rows with these indices."""
-        loader = (lambda: self.load_original_cells().take(indices)) if self.text_loader else None
-        cells, row_numbers = self.cells.take(indices), self.row_numbers[indices]
-        return replace(self, cells=cells, row_numbers=row_numbers, text_loader=loader)
+        return Block(self.cells.take(indices), self.row_numbers[indices], self.progress)
 
 
 def concatenate_blocks(blocks: Sequence[Block]) -> Block:
     """Return one block with the rows of all `blocks`."""
-
-    def load_text() -> pa.Table:
-        tables = list(background.map_ahead(Block.load_original_cells, blocks))
-        return pa.concat_tables(tables, promote_options="permissive")
-
-    if len(blocks) == 1:
-        return blocks[0]
-    has_floats = all(block.text_loader for block in blocks)
-    return Block(
-        pa.concat_tables([block.cells for block in blocks]) if has_floats else load_text(),
-        np.concatenate([block.row_numbers for block in blocks]),
-        blocks[-1].progress,
-        load_text if has_floats else None,
-    )
+    cells = pa.concat_tables([block.cells for block in blocks], promote_options="permissive")
+    row_numbers = np.concatenate([block.row_numbers for block in blocks])
+    return Block(cells, row_numbers, blocks[-1].progress)
 
 
 def format_cell(cell: Any) -> str:
@@ -177,6 +157,7 @@ class Table:
     decimal_marks: dict[str, str] = field(default_factory=dict)  # a point for unlisted columns
     declared_roles: dict[str, str] = field(default_factory=dict)
     column_descriptions: dict[str, str] = field(default_factory=dict)
+    axis_unit: str = ""  # of the positions that name the channels of a spectrum
     quotes_text: bool = False  # all text is in quotes, as R writes it, so a bare NA is missing
     # The columns in which quotes or a type declare NA to be text, such as the code of Namibia.
     # For delimited text, it is complete once all rows have been read.

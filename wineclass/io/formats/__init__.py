@@ -1,5 +1,6 @@
 """Stage 1: decoding a file to cells. A new format is one entry in `FORMATS`."""
 
+import codecs
 import re
 from collections.abc import Callable
 from pathlib import PurePath
@@ -9,9 +10,13 @@ from wineclass.io.cells.table import Input, Table
 from wineclass.io.formats import astronomy
 from wineclass.io.formats.arff import read_arff
 from wineclass.io.formats.delimited import read_delimited
+from wineclass.io.formats.instruments import INSTRUMENT_SUFFIXES, OPUS_SIGNATURE, SPA_SIGNATURE
+from wineclass.io.formats.jcamp import JCAMP_SUFFIXES
 from wineclass.io.formats.matlab import read_matlab
 from wineclass.io.formats.parquet import read_parquet
-from wineclass.io.formats.spectra import JCAMP_SUFFIXES, read_jcamp
+from wineclass.io.formats.r_data import R_SUFFIXES, read_r_data
+from wineclass.io.formats.spectra import read_spectrum_file
+from wineclass.io.formats.unsupported import check_signature, check_text, is_binary
 from wineclass.io.formats.workbooks import read_workbook
 
 SIGNATURE_BYTES = 2**16
@@ -23,16 +28,24 @@ class Format(NamedTuple):
     read: Callable[[Input], Table]
     suffixes: str
     signature: bytes
+    is_binary: bool = False
 
 
 FORMATS = [
-    Format(read_workbook, ".xlsx .xlsm .xlsb .ods", rb"PK\x03\x04|\xd0\xcf\x11\xe0"),
-    Format(read_parquet, ".parquet .pq", rb"PAR1\x15"),
+    Format(read_workbook, ".xlsx .xlsm .xlsb .ods", rb"PK\x03\x04|\xd0\xcf\x11\xe0", True),
+    Format(read_parquet, ".parquet .pq", rb"PAR1\x15", True),
     Format(read_arff, ".arff", rb"(?i)(%.*\n|\s)*+@relation\s"),
-    Format(read_matlab, ".mat", rb"MATLAB \d\.\d MAT-file"),
-    Format(read_jcamp, " ".join(JCAMP_SUFFIXES), rb"(?i)##TITLE *="),
-    Format(astronomy.read_fits, ".fits .fit .fts", rb"SIMPLE  ="),
-    Format(astronomy.read_votable, ".vot .votable .xml", rb"(?s)\s*(?=<).*<VOTABLE"),
+    Format(read_matlab, ".mat", rb"MATLAB \d\.\d MAT-file", True),
+    Format(read_r_data, " ".join(R_SUFFIXES), rb"RD[AXB][23]\n|X\n\0\0\0"),
+    Format(read_spectrum_file, " ".join(JCAMP_SUFFIXES), rb"(?i)##TITLE *="),
+    Format(
+        read_spectrum_file,
+        " ".join(INSTRUMENT_SUFFIXES),
+        b"%s|%s" % (OPUS_SIGNATURE, SPA_SIGNATURE),
+        True,
+    ),
+    Format(astronomy.read_fits, ".fits .fit .fts", rb"SIMPLE  =", True),
+    Format(astronomy.read_votable, ".vot .votable .xml", rb"(?s)\s*(?=<).*<(\w+:)?VOTABLE"),
     Format(astronomy.read_ecsv, ".ecsv", rb"# %ECSV"),
     Format(
         astronomy.read_ipac,
@@ -48,11 +61,20 @@ TABLE_SUFFIXES = (*GENERIC_SUFFIXES, *(s for entry in FORMATS for s in entry.suf
 
 
 def read_input(source: Input) -> Table:
-    """Open a table in the format of its suffix, or else of its signature, or else as text."""
-    start, suffix = source.stream.read(SIGNATURE_BYTES), PurePath(source.name).suffix.lower()
+    """Open a table in the format of its signature, or else of its suffix, or else as text."""
+    start = source.stream.read(SIGNATURE_BYTES).removeprefix(codecs.BOM_UTF8)
     source.stream.seek(0)
-    readers = [entry.read for entry in FORMATS if suffix in entry.suffixes.split()]
-    readers = readers or [entry.read for entry in FORMATS if re.match(entry.signature, start)]
-    if not readers and suffix == ".dat" and astronomy.find_readme_section(source):
+    suffix = PurePath(source.name).suffix.lower()
+    by_signature = [entry for entry in FORMATS if re.match(entry.signature, start)]
+    by_suffix = [entry for entry in FORMATS if suffix in entry.suffixes.split()]
+    if by_signature:
+        return max(by_signature, key=by_suffix.__contains__).read(source)
+    if suffix not in R_SUFFIXES:  # R compresses its files with bzip2 or xz
+        check_signature(start)
+    if by_suffix and (is_binary(start) or not by_suffix[0].is_binary):
+        return by_suffix[0].read(source)
+    if suffix == ".dat" and astronomy.find_readme_section(source):
         return astronomy.read_cds(source)
-    return (readers[0] if readers else read_delimited)(source)
+    if source.options.encoding is None:
+        check_text(start)
+    return read_delimited(source)

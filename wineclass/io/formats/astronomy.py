@@ -57,6 +57,10 @@ def read_fits(source: Input) -> Table:
         # The first table of a FITS_LDAC catalogue is the image's header.
         default = next((i for i, name in enumerate(names) if name != "LDAC_IMHEAD"), 0)
         hdu = tables[select_sheet(names, source.options.sheet, default, source.notes, "table")]
+        for number in range(1, hdu.header["TFIELDS"] + 1):  # the standard requires no names
+            hdu.header[f"TTYPE{number}"] = (
+                hdu.header.get(f"TTYPE{number}") or f"column {number - 1}"
+            )
         columns, dtype = list(hdu.columns), hdu.columns.dtype.newbyteorder(">")
         offset = hdu.fileinfo()["datLoc"]
         row_size, row_count = int(hdu.header["NAXIS1"]), int(hdu.header["NAXIS2"])
@@ -70,7 +74,7 @@ def read_fits(source: Input) -> Table:
 def _decode_fits_column(stored: np.ndarray, column: Any) -> pa.Array:
     """Apply TNULL, TSCAL and TZERO. astropy would load the whole table to do this."""
     code, scale, zero = column.format.format, column.bscale or 1, column.bzero or 0
-    if code in "PQX":  # variable-length arrays and bit fields
+    if code in "PQX" or not stored.nbytes:  # variable-length arrays, bit fields, or a width of 0
         return pa.nulls(len(stored), pa.list_(pa.null()))
     if code == "L":
         return convert_array(stored == ord("T"), stored == 0)

@@ -1,8 +1,11 @@
 """What the format readers share: their errors, and the conversion of typed columns."""
 
+import importlib
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import chain
+from types import ModuleType
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +16,7 @@ from wineclass.core.text import replace_unprintable
 from wineclass.io.cells.size_limits import check_column_count
 from wineclass.io.cells.table import NO_ROWS_MESSAGE, Block, Input, Table
 from wineclass.io.formats.metadata import extract_descriptions
+from wineclass.io.names.grammar import find_companions
 from wineclass.io.names.matching import normalize_text
 from wineclass.io.names.remarks import find_general_statements
 
@@ -25,6 +29,16 @@ def make_damage_error(cause: object) -> InputError:
     """Return the error for a file that its format's parser rejects."""
     detail = replace_unprintable(str(cause)).rstrip(". ")[:120]
     return InputError(f"it is damaged, truncated or in another format ({detail}); save it again.")
+
+
+def import_optional(module_name: str, format_name: str) -> ModuleType:
+    """Import a library of the extra ``formats``, or raise InputError with the way to install it."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of their own syntax and deprecations
+            return importlib.import_module(module_name)
+    except ModuleNotFoundError:
+        command = 'pip install "wineclass[formats]"'
+        raise InputError(f"it is {format_name} file; to read it, run {command}.") from None
 
 
 @contextmanager
@@ -60,12 +74,8 @@ def make_typed_table(
     kept = [index for index, column in enumerate(sample) if _is_supported(column)]
     skipped = [name for index, name in enumerate(sample.column_names) if index not in kept]
     source.notes.add_names("Left out, because their cells hold lists or binary data", skipped)
-    origins: list[tuple[str, str]] = []  # each column's name, and that of its field
-    for index in kept:
-        name, length = sample.field(index).name, getattr(sample[index].type, "list_size", None)
-        check_column_count(len(origins) + (length or 1))
-        for suffix in [""] if length is None else [f"_{n + 1}" for n in range(length)]:
-            origins.append((normalize_text(name) + suffix, name))
+    # Each column's name, and that of its field.
+    origins = list(_name_elements(pa.schema([sample.field(index) for index in kept])))
     names = [name for name, _ in origins]
     comments, commented = extract_descriptions(comments, set(sample.column_names))
     descriptions = dict(descriptions or {})
@@ -97,10 +107,29 @@ def make_typed_table(
     )
 
 
+def _name_elements(schema: pa.Schema) -> Iterator[tuple[str, str]]:
+    """Yield a name for each scalar and each element of a vector, with the name of its field."""
+    lengths = {field.name: getattr(field.type, "list_size", None) for field in schema}
+    check_column_count(sum(length or 1 for length in lengths.values()))
+    suffixes = {
+        name: [""] if length is None else [f"_{index + 1}" for index in range(length)]
+        for name, length in lengths.items()
+    }
+    companions = find_companions(schema.names) if any(lengths.values()) else {}
+    for name, (feature, parsed) in companions.items():
+        # Fermi's catalogues store a pair of errors for each value.
+        if parsed.kind == "error" and len(suffixes[name]) == 2 * len(suffixes[feature]):
+            suffixes[name] = [
+                f"{s}_{side}" for s in suffixes[feature] for side in ("lower", "upper")
+            ]
+    for name in schema.names:
+        yield from ((normalize_text(name) + suffix, name) for suffix in suffixes[name])
+
+
 def _is_supported(column: pa.ChunkedArray) -> bool:
     data_type = column.type
     if pa.types.is_fixed_size_list(data_type):
-        return pa.types.is_primitive(data_type.value_type)
+        return pa.types.is_primitive(data_type.value_type) and data_type.list_size > 0
     if "binary" in str(data_type):  # some writers store text without declaring it
         with suppress(pa.ArrowException):
             return bool(pc.all(pc.utf8_is_printable(column.cast(pa.string()))).as_py())

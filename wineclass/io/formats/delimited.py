@@ -2,9 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -15,7 +13,7 @@ from wineclass.core.exceptions import InputError
 from wineclass.core.text import quote_text
 from wineclass.io.cells.background import map_ahead
 from wineclass.io.cells.notes import Notes
-from wineclass.io.cells.numbers import are_decimals, is_number
+from wineclass.io.cells.numbers import is_number
 from wineclass.io.cells.size_limits import check_column_count
 from wineclass.io.cells.table import (
     Block,
@@ -27,6 +25,7 @@ from wineclass.io.cells.table import (
     make_ragged_row_error,
 )
 from wineclass.io.formats.dialect import DELIMITERS, Dialect, detect_dialect, detect_width
+from wineclass.io.formats.spectra import read_spectrum_file
 from wineclass.io.formats.text import (
     has_odd_quote_count,
     iter_parts,
@@ -37,11 +36,9 @@ from wineclass.io.formats.text import (
 from wineclass.io.layout.grid import find_layout, read_transposed
 from wineclass.io.layout.row_filters import is_comment, is_sentence
 from wineclass.io.layout.transposition import has_samples_in_columns
+from wineclass.preprocessing.channels import parse_headers
 
-DEFAULT_DECIMAL_MARKS = {",": ".", ";": ","}  # by delimiter
-_make_conversion = partial(
-    csv.ConvertOptions, null_values=[""], strings_can_be_null=True, check_utf8=False
-)
+USUAL_DECIMAL_MARKS = {",": ".", ";": ","}  # by delimiter; the others occur with both
 
 
 def read_delimited(source: Input) -> Table:
@@ -53,7 +50,13 @@ def read_delimited(source: Input) -> Table:
     head = list(dialect.split_rows(lines))
     check_column_count(width := detect_width(head, dialect.delimiter))
     head = [dialect.trim_row(row, width) for row in head]
-    source = replace(source, default_decimal=DEFAULT_DECIMAL_MARKS.get(dialect.delimiter))
+    is_spectrum = (
+        width == 2 < len(options.expected_names)
+        and sum(bool(row) and is_number(row[0]) for row in head) > 2
+    )
+    if is_spectrum and parse_headers(options.expected_names) is not None:
+        return read_spectrum_file(source)
+    source = replace(source, usual_decimal_marks=USUAL_DECIMAL_MARKS.get(dialect.delimiter, ".,"))
     delimiter_name = DELIMITERS.get(dialect.delimiter, quote_text(dialect.delimiter))
     description = f"{text.encoding.lower().removesuffix('-sig')} text separated by {delimiter_name}"
     if has_samples_in_columns(head, width, options):
@@ -62,19 +65,13 @@ def read_delimited(source: Input) -> Table:
         return read_transposed(description, rows, width, source)
 
     layout = find_layout(description, head, width, source)
-    table, marks = layout.table, layout.table.decimal_marks
-    mark = "," if "," in marks.values() else "."
-    float_indices = [
-        index
-        for index, (name, *cells) in enumerate(zip(table.names, *layout.body, strict=True))
-        if marks.get(name, ".") == mark and are_decimals(cells, mark)
-    ]
-    parser = _Parser(dialect, width, float_indices, mark)
+    table = layout.table
     texts = iter_parts(text, dialect.skip_rows(layout.start, lines), dialect.quote, size, width)
 
     def iter_blocks() -> Iterator[Block]:
         row_offset = layout.start
-        for part, progress in map_ahead(lambda item: (_Part(item[0], parser), item[1]), texts):
+        parts = map_ahead(lambda item: (_Part(item[0], dialect, width), item[1]), texts)
+        for part, progress in parts:
             table.literal_na_columns |= {table.names[index] for index in part.quoted_na_indices}
             yield replace(part.make_block(row_offset, notes), progress=progress)
             row_offset += part.row_count
@@ -84,73 +81,40 @@ def read_delimited(source: Input) -> Table:
     return layout.attach_blocks(iter_blocks())
 
 
-class _Parser:
-    """Parses columns of plain decimals directly to floats, until a part contains anything else.
+class _Part:
+    """The parsed rows of one part of the text, whose position in the file is not yet known."""
 
-    Converting all columns from text afterwards takes more than twice the time of pandas.
-    """
+    def __init__(self, text: str, dialect: Dialect, width: int) -> None:
+        self.dialect, self.width = dialect, width
+        self.ragged_rows: dict[int, str] = {}  # by their numbers within the part
+        self.cells = self._parse_cells(text, null_values=[""])
+        self.row_count = len(self.cells) + len(self.ragged_rows)
+        self.ends_with_newline = text.endswith("\n")
+        self.ends_in_quotes = _ends_in_quotes(text, dialect)
+        self.quoted_na_indices = []
+        if dialect.quote in text and f"{dialect.quote}NA{dialect.quote}" in text:
+            cells = self._parse_cells(text, null_values=["NA"], quoted_strings_can_be_null=False)
+            self.quoted_na_indices = [i for i, c in enumerate(cells) if c.index("NA").as_py() >= 0]
 
-    def __init__(self, dialect: Dialect, width: int, float_indices: list[int], mark: str) -> None:
-        self.dialect, self.names = dialect, make_default_names(width)
-        self._text_types = dict.fromkeys(self.names, pa.string())
-        self._float_conversion = None
-        if float_indices:
-            types = self._text_types | {self.names[index]: pa.float64() for index in float_indices}
-            self._float_conversion = _make_conversion(column_types=types, decimal_point=mark)
-
-    def parse_floats(self, data: pa.Buffer) -> pa.Table | None:
-        """Return the cells, or None if a row is ragged or a float column holds anything else."""
-        if conversion := self._float_conversion:  # another thread may reset the attribute
-            with suppress(pa.ArrowInvalid):
-                return self._parse(data, conversion)
-            self._float_conversion = None
-        return None
-
-    def parse_text(self, data: pa.Buffer, **options: object) -> tuple[pa.Table, dict[int, str]]:
-        """Return the cells as text, and the ragged rows by their numbers."""
-        ragged_rows = {}
-
+    def _parse_cells(self, text: str, **options: object) -> pa.Table:
         def skip_row(row: csv.InvalidRow) -> str:
-            ragged_rows[row.number] = row.text
+            self.ragged_rows[row.number] = row.text
             return "skip"
 
-        conversion = _make_conversion(column_types=self._text_types, **options)
-        return self._parse(data, conversion, invalid_row_handler=skip_row), ragged_rows
-
-    def _parse(self, data: pa.Buffer, convert: csv.ConvertOptions, **options: object) -> pa.Table:
+        # Arrow reuses its memory, whereas new bytes objects cost page faults.
+        data = pa.scalar(self.dialect.clean_text(text), pa.large_string()).as_buffer()
+        types = dict.fromkeys(names := make_default_names(self.width), pa.string())
         return csv.read_csv(
             pa.BufferReader(data),
-            csv.ReadOptions(column_names=self.names, use_threads=False, block_size=len(data) + 1),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
             csv.ParseOptions(
                 delimiter=self.dialect.delimiter,
                 quote_char=self.dialect.quote,
                 ignore_empty_lines=False,
-                **options,
+                invalid_row_handler=skip_row,
             ),
-            convert,
+            csv.ConvertOptions(column_types=types, strings_can_be_null=True, **options),
         )
-
-
-class _Part:
-    """The parsed rows of one part of the text, whose position in the file is not yet known."""
-
-    def __init__(self, text: str, parser: _Parser) -> None:
-        self.parser, self.dialect, self.width = parser, parser.dialect, len(parser.names)
-        # Arrow reuses its memory, whereas new bytes objects cost page faults.
-        self.data = pa.scalar(self.dialect.clean_text(text), pa.large_string()).as_buffer()
-        cells, quote = parser.parse_floats(self.data), self.dialect.quote
-        self.has_floats = cells is not None
-        self.cells, self.ragged_rows = (
-            parser.parse_text(self.data) if cells is None else (cells, {})
-        )
-        self.row_count = len(self.cells) + len(self.ragged_rows)
-        self.ends_with_newline = text.endswith("\n")
-        self.ends_in_quotes = _ends_in_quotes(text, self.dialect)
-        self.quoted_na_indices = []
-        if quote in text and f"{quote}NA{quote}" in text:
-            options = {"null_values": ["NA"], "quoted_strings_can_be_null": False}
-            cells = parser.parse_text(self.data, **options)[0]
-            self.quoted_na_indices = [i for i, c in enumerate(cells) if c.index("NA").as_py() >= 0]
 
     def make_block(self, row_offset: int, notes: Notes) -> Block:
         """Return the rows of data, numbered as in the file."""
@@ -158,8 +122,7 @@ class _Part:
         if self.ends_in_quotes:
             raise InputError(f"a quote in row {last} is never closed; the file may be truncated.")
         row_numbers = np.delete(np.arange(row_offset, last) + 1, [n - 1 for n in self.ragged_rows])
-        loader = (lambda: self.parser.parse_text(self.data)[0]) if self.has_floats else None
-        block = Block(self.cells, row_numbers, text_loader=loader)
+        block = Block(self.cells, row_numbers)
         trimmed_rows = {}
         for index, line in self.ragged_rows.items():
             number = row_offset + index

@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -84,23 +85,54 @@ def _load_variables(source: Input) -> dict[str, np.ndarray]:
     with translate_parser_errors():
         if matlab.matfile_version(source.stream)[0] == 2:
             raise InputError("it is a MAT-file of version 7.3; save it again with save -v7.")
-        cell_count = sum(prod(shape) for _, shape, _ in matlab.whosmat(source.stream))
-    check_limit(cell_count, MAX_CELLS, "cells", "save fewer variables")
+        with suppress(TypeError):  # whosmat fails on a string or table object
+            cell_count = sum(prod(shape) for _, shape, _ in matlab.whosmat(source.stream))
+            check_limit(cell_count, MAX_CELLS, "cells", "save fewer variables")
     source.stream.seek(0)
     command = [sys.executable, "-P", "-c", LOAD_SCRIPT]
     child = subprocess.run(command, input=source.stream.read(), capture_output=True)
     if child.returncode:
         lines = child.stderr.decode(errors="replace").splitlines()
         raise make_damage_error(lines[-1] if child.returncode == 1 else "an invalid data element")
-    return dict(_flatten_fields(pickle.loads(child.stdout)))
+    with translate_parser_errors():
+        return dict(_flatten_fields(pickle.loads(child.stdout)))
 
 
 def _flatten_fields(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    from scipy.io.matlab import MatlabObject, MatlabOpaque
+
     for name, value in fields.items():
         if isinstance(value, dict):
-            yield from _flatten_fields(value, f"{prefix}{name}.")
-        elif not name.startswith("__"):
+            is_dataset = value.keys() >= {"data", "label", "axisscale", "class"}
+            yield from _flatten_fields(
+                _unpack_dataset(value) if is_dataset else value, f"{prefix}{name}."
+            )
+        elif isinstance(value, MatlabOpaque):
+            yield "string, table or categorical objects", np.array(None)
+        elif isinstance(value, MatlabObject):  # a struct with a class
+            yield from _flatten_fields({name: vars(value.flat[0])}, prefix)
+        elif not name.startswith("_"):
             yield prefix + name, value if isinstance(value, np.ndarray) else np.array(None)
+
+
+def _unpack_dataset(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the matrix of an Eigenvector DataSet, with its first set of each kind of label."""
+
+    def get_first_set(name: str, dimension: int) -> Any:
+        return np.asarray(fields[name], object)[dimension].flat[0]
+
+    classes = np.asarray(get_first_set("class", 0))
+    if "classlookup" in fields and classes.size:
+        lookup = np.ravel(fields["classlookup"])[0]  # rows of a number and its name
+        names = {0: ""} | {number: name for number, name in np.reshape(lookup, (-1, 2)) if number}
+        classes = np.array([names.get(number, format_cell(number)) for number in classes.tolist()])
+    return {
+        "data": fields["data"],
+        "sample": get_first_set("label", 0),
+        "class": classes,
+        "axisscale": get_first_set("axisscale", 1),
+        "label": get_first_set("label", 1),
+    }
 
 
 def _is_one_hot(matrix: np.ndarray) -> bool:

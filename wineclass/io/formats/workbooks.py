@@ -22,6 +22,15 @@ from wineclass.io.formats.percentages import (
 from wineclass.io.layout.grid import HEAD_ROWS, format_rows, read_grid, read_transposed
 from wineclass.io.layout.transposition import has_samples_in_columns
 
+MODEL_MESSAGE = "it is a model file, not a table; give it in place of the training table."
+ZIP_MESSAGE = "it is a zip archive but no workbook; if it holds tables, give it the suffix .zip."
+OLE_MESSAGE = (
+    "it is a workbook with a password, or another program's compound file, such as Shimadzu's or"
+    " JASCO's; remove the password, or export it as text."
+)
+OLE_ROOT = "Root Entry".encode("utf-16-le")
+OLE_WORKBOOK_STREAM = b"(?i)" + "book\0".encode("utf-16-le")
+
 
 def read_workbook(source: Input) -> Table:
     """Read the selected sheet, or else the first visible one that holds a table."""
@@ -30,7 +39,15 @@ def read_workbook(source: Input) -> Table:
         if is_archive := stream.read(2) == b"PK":
             _check_size(archive := zipfile.ZipFile(stream))
             is_open_document = "content.xml" in archive.namelist()
+            if not is_open_document and not any(
+                "workbook" in n.lower() for n in archive.namelist()
+            ):
+                raise InputError(
+                    MODEL_MESSAGE if source.name.lower().endswith(".wcm") else ZIP_MESSAGE
+                )
             stream = convert_percent_cells(archive) or stream
+        elif not re.search(OLE_WORKBOOK_STREAM, content := stream.read()) and OLE_ROOT in content:
+            raise InputError(OLE_MESSAGE)
         stream.seek(0)
         book = CalamineWorkbook.from_filelike(stream)
         default = _find_table_sheet(book) if options.sheet is None else 0

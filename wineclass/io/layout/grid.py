@@ -26,10 +26,11 @@ from wineclass.io.layout.header import (
     has_only_values,
     is_unit,
     make_column_names,
+    merge_qtegra_header,
     parse_orange_roles,
 )
 from wineclass.io.layout.row_filters import filter_rows, is_comment
-from wineclass.io.layout.transposition import AXIS_NAME, is_table_row
+from wineclass.io.layout.transposition import AXIS_NAME, is_table_row, move_names_first
 
 HEAD_ROWS = 120
 EDGE_COLUMNS = 8  # at each end of a row: enough to distinguish data from a header
@@ -40,15 +41,16 @@ class Layout:
     """The structure of a table, as its first rows show it."""
 
     table: Table  # without its rows
-    header: Row | None  # as in the file
+    header_rows: list[Row]  # the names and the units, as in the file
     start: int  # the number of rows above the data
-    body: list[Row]  # the first rows of data
     has_comments: bool  # False if the ids themselves start with #
 
     def attach_blocks(self, blocks: Iterable[Block]) -> Table:
         """Return the table of `blocks`, without the rows that are not samples."""
-        header, notes = self.header, self.table.notes
-        self.table.blocks = (filter_rows(b, header, self.has_comments, notes) for b in blocks)
+        self.table.blocks = (
+            filter_rows(block, self.header_rows, self.has_comments, self.table.notes)
+            for block in blocks
+        )
         return self.table
 
 
@@ -85,6 +87,7 @@ def read_transposed(description: str, rows: Iterable[Row], width: int, source: I
             notes.add_remark(row)
     if not kept:
         raise InputError("it has no full row to transpose; use one column per sample.")
+    kept = move_names_first(kept)
     notes.add_sentence("Each column is read as a sample, so later row numbers count the columns.")
     if options.transpose is None and options.header is None:  # it was detected from the names
         source = replace(source, options=replace(options, header=True))
@@ -97,6 +100,7 @@ def read_transposed(description: str, rows: Iterable[Row], width: int, source: I
 def find_layout(description: str, head: Sequence[Row], width: int, source: Input) -> Layout:
     """Find the header and the first row of data among a file's first rows."""
     options, notes = source.options, source.notes
+    head, roles = merge_qtegra_header(head)
     full = [index for index, row in enumerate(head) if len(row) == width and any(row)]
     has_comments = not _have_comment_like_ids([head[index] for index in full])
     full = [index for index in full if not (has_comments and is_comment(head[index][0]))]
@@ -131,13 +135,16 @@ def find_layout(description: str, head: Sequence[Row], width: int, source: Input
     notes.add_rows("Left out above the table", [index + 1 for index in above if any(head[index])])
     notes.add_remark(["\n".join(" ".join(filter(None, head[index])) for index in above)])
     body = [head[index] for index in full if index >= start]
-    marks = detect_decimal_marks(names, body, options.decimal, source.default_decimal)
-    roles = {name: role for name, role in zip(names, orange_roles or [], strict=False) if role}
-    header = None if header_index is None else head[header_index]
-    description += ", with decimal commas" * ("," in marks.values())
-    description += ", without a header" * (header is None)
-    table = Table(description, names, iter(()), notes, header is not None, units, marks, roles)
-    return Layout(table, header, start, body, has_comments)
+    marks = detect_decimal_marks(names, body, source)
+    roles |= {name: role for name, role in zip(names, orange_roles or [], strict=False) if role}
+    header_rows = [] if header_index is None else head[header_index:start]
+    if "," in marks.values():
+        description += ", with decimal commas"
+    if not header_rows:
+        description += ", without a header"
+    table = Table(description, names, iter(()), notes, bool(header_rows), units, marks, roles)
+    header_rows = [row for row in header_rows if len(row) == width and any(row)]
+    return Layout(table, header_rows, start, has_comments)
 
 
 def _find_first_data_row(head: Sequence[Row], full: list[int], width: int) -> tuple[int, set[int]]:

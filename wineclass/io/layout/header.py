@@ -12,7 +12,13 @@ from wineclass.io.cells.numbers import is_number, is_value, parse_float
 from wineclass.io.cells.table import Options, Row, count_filled, make_default_name
 from wineclass.io.layout.row_filters import is_comment
 from wineclass.io.names.grammar import is_error_marker
-from wineclass.io.names.matching import ColumnFinder, is_label_name, normalize_text, split_words
+from wineclass.io.names.matching import (
+    ColumnFinder,
+    is_label_name,
+    normalize_text,
+    split_unit,
+    split_words,
+)
 from wineclass.io.names.patterns import ID_NAME
 from wineclass.preprocessing.channels import is_monotonic
 
@@ -48,6 +54,7 @@ def find_header(
     if _is_axis(first_row, below) or _has_role_name(first_row, below):
         return first_index
     used_count = sum(map(any, zip(first_row, *below, strict=True)))
+    below = [row for row in below if any(map(is_number, row))]  # no repeats of the header
     data_rows = [first_row, *below[:10], *below[-2:]]
     rows = {index: _uncomment_row(row, width) for index, row in enumerate(head[:first_index])}
 
@@ -98,6 +105,26 @@ def parse_orange_roles(head: Sequence[Row], width: int) -> list[str] | None:
         elif role and role in roles[:index]:
             roles[index] = "ignored"
     return roles
+
+
+def merge_qtegra_header(head: Sequence[Row]) -> tuple[Sequence[Row], dict[str, str]]:
+    """Replace Qtegra's rows of blocks, zeros, analytes and units, if `head` starts with them.
+
+    Each block repeats all analytes. The calibrated block, or else the raw one, holds the features.
+    Returns the rows, and the role "ignored" for the columns of the other blocks.
+    """
+    source = next((s for s in ("ExtCal", "Raw") if f"{s}.Average" in head[0]), None)
+    if source is None or len(head) < 5 or len(set(map(len, head[:4]))) > 1:
+        return head, {}
+    markers = {f"{source}.Average": "", f"{source}.STD": " SD", f"{source}.RSD": " RSD"}
+    names, roles = [], {}
+    for block, analyte in zip(head[0], head[2], strict=True):
+        if block in markers or block in ("", "|"):
+            names.append(analyte + markers[block] if block in markers else "")
+        else:
+            names.append(f"{block} {analyte}")
+            roles[names[-1]] = "ignored"
+    return [[], [], names, [split_unit(cell)[1] for cell in head[3]], *head[4:]], roles
 
 
 def has_only_values(row: Row, numeric_columns: Collection[int]) -> bool:
@@ -155,12 +182,14 @@ def _is_axis(row: Row, below: Sequence[Row]) -> bool:
 
 
 def make_column_names(head: Sequence[Row], index: int, width: int, last_is_empty: bool) -> Row:
-    """Return the header's names. Repeated ones are completed from the row above or a neighbor."""
+    """Return the header's names. Repeated ones are completed from the rows above or a neighbor."""
     names = [normalize_text(cell) for cell in _uncomment_row(head[index], width)]
     if len(names) < width:  # R writes no name for its row names
         names = [*names, ""] if last_is_empty else ["", *names]
-    if index and len(head[index - 1]) == width and count_filled(head[index - 1]) > 1:
-        above = [normalize_text(cell) for cell in head[index - 1]]
+    for row in reversed(head[:index]):
+        if len(row) != width or count_filled(row) < 2:
+            break
+        above = [normalize_text(cell) for cell in row]
         groups: Iterator[str] = accumulate(above, lambda left, cell: cell or left)
         counts = Counter(names)
         names = [
@@ -169,6 +198,8 @@ def make_column_names(head: Sequence[Row], index: int, width: int, last_is_empty
             else name or cell_above
             for name, group, cell_above in zip(names, groups, above, strict=True)
         ]
+        if len(set(names) - {""}) == count_filled(names):
+            break
     counts, feature = Counter(names), ""
     for position, name in enumerate(names):
         is_repeated = counts[name] > 1 or name in ("±", "+/-")

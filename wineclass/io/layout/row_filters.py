@@ -1,31 +1,32 @@
 """Removing rows that are not samples: empty rows, comments, repeated headers and footers."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wineclass.core.exceptions import InputError
 from wineclass.core.text import quote_text
 from wineclass.io.cells.notes import Notes
-from wineclass.io.cells.numbers import is_number, match_cells, parse_float
+from wineclass.io.cells.numbers import is_number, is_value, match_cells
 from wineclass.io.cells.table import Block, Row, format_cell
 from wineclass.io.names.matching import normalize_text
 from wineclass.io.names.remarks import parse_remark
 
 COMMENT = r"^\s*(#($|[^A-Z]|[A-Z][a-z_ ,;\t]|[A-Z]+($|[^A-Z/!?]))|%|//|```)"  # not #N/A or #REF!
 is_comment = re.compile(COMMENT).match
+MAX_HEADER_CANDIDATES = 20  # per block; every id can equal the name of its column
 _SUMMARY = re.compile(
     r"(grand )?totals?|sum|summe|mean|average|avg|median|min(imum)?|max(imum)?|count|"
     r"r?s\.?d\.?|st(d|andard)?\.? ?(dev(iation)?)?\.?|mittelwert|moyenne",
     re.IGNORECASE,
 )
-_DEVIATIONS = pa.array(
-    spelling
-    for word in ("sd", "s.d.", "std", "stdev", "std dev", "std. dev.", "standard deviation", "rsd")
-    for spelling in (word, word.upper(), word.title(), word.capitalize())
-)
+# Alone, SD and STD can also be a class, such as South Dakota.
+_SHORT_DEVIATION = r"(?i)^ *(sd|std)[ :]*$"
+_DEVIATION = r"(?i)^[ %]*(s\.d\.|rsd|st(d|andard)?\.? ?dev(iation)?\.?)[ (%):]*$"
 
 
 def is_sentence(text: str) -> bool:
@@ -33,18 +34,22 @@ def is_sentence(text: str) -> bool:
     return len(text.split()) > 3 or ": " in text or bool(parse_remark(text))
 
 
-def filter_rows(block: Block, header: Row | None, has_comments: bool, notes: Notes) -> Block:
+def filter_rows(
+    block: Block, header_rows: Sequence[Row], has_comments: bool, notes: Notes
+) -> Block:
     """Return the block without empty rows, comments, repeated headers, statistics and footer."""
     keep = ~_match_rows(block, [""] * block.cells.num_columns)
     if not keep.all():
         is_inside = np.logical_or.accumulate(keep[::-1])[::-1] | (block.progress < 1)
         notes.add_rows("Left out as empty", block.row_numbers[~keep & is_inside])
     masks = {}
-    if header is not None and len(header) == block.cells.num_columns:
-        masks["a repeat of the header"] = _match_rows(block, header)
+    if header_rows:
+        is_header = np.any([_match_rows(block, row) for row in header_rows], axis=0)
+        _check_changed_header(block, header_rows[0], is_header)
+        masks["a repeat of the header"] = is_header
     # Comment marks sort before the digits, so most files need no regular expression search.
     first = block.cells[0]
-    if has_comments and first.type == pa.string() and pc.any(pc.less(first, "0")).as_py():
+    if has_comments and pc.any(pc.less(first, "0")).as_py():
         masks["a comment"] = match_cells(first, COMMENT)
         for comment in first.filter(masks["a comment"]).unique().to_pylist():
             notes.add_remark([comment])
@@ -63,34 +68,50 @@ def filter_rows(block: Block, header: Row | None, has_comments: bool, notes: Not
 
 
 def _find_statistics(block: Block) -> np.ndarray:
-    """Return which rows are in a run of statistics, such as Mean and SD below each class."""
+    """Return which rows hold statistics: RSD below a sample, or Mean and SD below a class."""
     mask = np.zeros(len(block.row_numbers), bool)
     for column in block.cells.columns[:2]:
-        if column.type != pa.string() or not pc.any(pc.is_in(column, _DEVIATIONS)).as_py():
+        if not match_cells(column, f"{_DEVIATION}|{_SHORT_DEVIATION}").any():
             continue
-        is_summary = match_cells(column, f"(?i)^({_SUMMARY.pattern}):?$")
+        cells = pd.Series(column.to_numpy()).str.strip()
+        mask |= match_cells(column, _DEVIATION)
+        is_short = match_cells(column, _SHORT_DEVIATION)
+        if is_short.sum() > 1 and cells[~is_short].dropna().is_unique:  # the others are ids
+            mask |= is_short
+        is_summary = match_cells(column, f"(?i)^ *({_SUMMARY.pattern})[ :]*$")
         runs = np.cumsum(~is_summary)[is_summary]
-        # One word alone can be a class or an id, as SD is for South Dakota.
-        words = pd.Series(column.to_numpy()[is_summary])
-        mask[is_summary] |= words.groupby(runs).transform("nunique").to_numpy() > 1
+        mask[is_summary] |= cells[is_summary].groupby(runs).transform("nunique").to_numpy() > 1
     return mask
 
 
 def _match_rows(block: Block, row: Row) -> np.ndarray:
     """Return which rows of the block equal `row`."""
     mask = np.ones(len(block.row_numbers), bool)
-    # The first column is usually text, which is slower to compare than floats.
-    for index in [*range(1, len(row)), 0]:
-        column, cell = block.cells[index], row[index]
-        if column.type == pa.string():
-            mask &= pc.equal(pc.utf8_trim_whitespace(column), cell).fill_null(not cell).to_numpy()
-        elif not cell:
-            mask &= column.null_count > 0 and column.is_null().to_numpy()
-        else:
-            mask &= is_number(cell) and column.to_numpy() == parse_float(cell)
+    for column, cell in zip(block.cells, row, strict=True):
+        mask &= _match_text(column, cell)
         if not mask.any():
             break
     return mask
+
+
+def _match_text(column: pa.ChunkedArray, text: str) -> np.ndarray:
+    return pc.equal(pc.utf8_trim_whitespace(column), text).fill_null(not text).to_numpy()
+
+
+def _check_changed_header(block: Block, header: Row, is_repeat: np.ndarray) -> None:
+    """Refuse a row that resembles the header, since the rows below it hold other features."""
+    for position in [i for i, name in enumerate(header) if not is_value(name)][:2]:
+        is_candidate = _match_text(block.cells[position], header[position]) & ~is_repeat
+        for index in np.flatnonzero(is_candidate)[:MAX_HEADER_CANDIDATES]:
+            row = [(column[index].as_py() or "").strip() for column in block.cells]
+            changes = [(old, new) for old, new in zip(header, row, strict=True) if old != new]
+            is_typed_alike = all(is_number(old) == is_number(new) for old, new in changes)
+            if is_typed_alike and (len(changes) < len(row) - 1 or not any(map(is_number, row))):
+                old, new = max(changes, key=all)
+                raise InputError(
+                    f"row {block.row_numbers[index]} is another header, with {quote_text(new)} in"
+                    f" place of {quote_text(old)}; give the table one header with all columns."
+                )
 
 
 def _get_footer_text(block: Block, index: int, follows_gap: bool) -> str | None:

@@ -31,7 +31,7 @@ def is_table_row(row: Row, width: int) -> bool:
 
 
 def has_samples_in_columns(head: Sequence[Row], width: int, options: Options) -> bool:
-    """Return the user's setting, or else whether the first column names the features.
+    """Return the user's setting, or else whether an outer column names the features.
 
     That is so if it holds the training table's features, a spectral axis, or unique names of which
     one starts a row of repeated labels.
@@ -41,6 +41,18 @@ def has_samples_in_columns(head: Sequence[Row], width: int, options: Options) ->
     rows = [row for row in head if is_table_row(row, width)]
     if len(rows) < 3 or width < 2:
         return False
+    return _has_name_column(rows, options) or _has_name_column(move_names_first(rows), options)
+
+
+def move_names_first(rows: list[Row]) -> list[Row]:
+    """Move the last column to the front, if it holds unique names and the first holds numbers."""
+    names = {row[-1] for row in rows if not is_number(row[-1])}
+    if len(names) == len(rows) and 2 * sum(is_number(row[0]) for row in rows) >= len(rows):
+        return [[row[-1], *row[:-1]] for row in rows]
+    return rows
+
+
+def _has_name_column(rows: Sequence[Row], options: Options) -> bool:
     first_column = [row[0] for row in rows]
     if options.expected_names:
         finder = ColumnFinder(options.expected_names)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import pairwise
 from statistics import NormalDist
 
-from wineclass.io.names.units import parse_unit
+from wineclass.io.names.units import is_concentration_unit, is_known_unit
 
 MAX_NAME_LENGTH = 150  # a longer name is a sentence, and slow to parse
 _TOKEN = re.compile(
@@ -192,13 +192,15 @@ def _split_tokens(name: str) -> tuple[list[str], list[str]]:
 
 def _parse_stem(tokens: Sequence[str], bracketed: Sequence[str]) -> ParsedName:
     # Only concentrations are recognized outside brackets, since g and m also name bands.
-    units = [token for token in tokens if (unit := parse_unit(token)) and not unit[0]]
+    units = [token for token in tokens if is_concentration_unit(token)]
     statistics = [token for token in tokens if _classify_token(token) == "statistic"]
-    known_units = [*filter(parse_unit, bracketed), *units]
+    candidates = [text for text in (*bracketed, *units) if "=" not in text]  # not (n=3)
+    if len(candidates) > 1:
+        candidates.sort(key=is_known_unit)
     return ParsedName(
         "".join(token for token in tokens if token not in units and token not in statistics),
         statistic=statistics[0].lower() if statistics else "",
-        unit=(known_units or bracketed or [""])[-1],
+        unit=candidates[-1] if candidates else "",
         qualifiers=frozenset(text.lower() for text in (*bracketed, *units, *statistics)),
     )
 
@@ -242,7 +244,7 @@ def _parse_markers(name: str) -> Iterator[ParsedName]:
                 kind="bound" if is_bound else "error",
                 marker=marker,
                 coverage_factor=parse_coverage(words.get("coverage", default_coverage)),
-                unit=re.sub("(?i)^(pct|percent)$", "%", stem.unit) or "%" * is_percent,
+                unit="%" if is_percent else re.sub("(?i)^(pct|percent)$", "%", stem.unit),
                 side=side,
                 is_relative="relative" in words or is_percent,
             )

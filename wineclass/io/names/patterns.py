@@ -46,6 +46,25 @@ SURVEY_NAME = re.compile(
 # In a table without these surveys' magnitudes, na, nb and ni can be elements.
 SURVEY_COUNT_NAME = re.compile(r"n[abgrizy]")
 SURVEY_MAGNITUDE_NAME = re.compile(r"(?i)w[1-4]mpro|[grizy](Mean)?(PSF|Kron|Ap)Mag")
+# In WISE and 2MASS, a magnitude without an error is the limit of a non-detection.
+CENSORED_MAGNITUDE_NAME = re.compile(r"(?i)w[1-4](mpro|mag)|[jhk]_m(_2mass)?")
+# These hold no measurement if they hold integers.
+SEQUENCE_NAME = re.compile(
+    r"(.* )?(vial|rack|tray|well|cup|sequence|autosampler)"
+    rf"( ?({_NUMBER}|pos|position|index|order|line))?"
+    r"|(run|injection|acq\w*|analysis|tube|sample) ?(order|pos|position|index|seq)|tube"
+    r"|year|month|week|day"
+)
+YEAR_NAME = re.compile(r"(.* )?(year|yr|vintage|jahr|année)( .*)?")
+# Matched against any part of the name as written. A ratio to the standard is a measurement.
+INTERNAL_STANDARD_NAME = re.compile(
+    r"(?i)^(?!.*ratio)[^/]*(?<![a-z])(istd|int(ernal|\.)?[ _]?(standard|std))(?![a-z])"
+)
+# The types of injection in a laboratory's sequence, as `make_key` spells them.
+QUALITY_CONTROL_LABEL = re.compile(
+    r"\w*(blank|blk)\d*|(cal|qc)(std|standard)\d*|calibration\w*|[ci]c[vb]\d*|(pooled)?qc\d*|rinse"
+)
+STANDARD_LABEL = re.compile(r"(standard|std|cal|crm|wash)\d*")  # a class, unless there are blanks
 ANALYTE_NAME = re.compile(r"analyte|element|parameter|compound|variable|determinand")
 RESULT_NAME = re.compile(r"value|result|conc|concentration|amount")
 FLAG_NAME = re.compile(r".*(flags?|flg|bitmask|maskbits)( .*|\d*)|qual .*|.* qual")

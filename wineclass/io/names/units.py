@@ -1,35 +1,77 @@
-"""Conversion between the units of concentrations, and between SI prefixes."""
+"""Converting units with astropy, which is imported only if two spellings differ."""
 
 import re
 import unicodedata
+import warnings
 from functools import lru_cache
+from math import inf, isclose
+from typing import Any
 
 _FRACTIONS = {"%": 1e-2, "pct": 1e-2, "percent": 1e-2, "‰": 1e-3, "permil": 1e-3}
 _FRACTIONS |= {"ppm": 1e-6, "ppb": 1e-9, "ppt": 1e-12}
-_PREFIXES = {"k": 1e3, "K": 1e3, "": 1, "d": 0.1, "c": 0.01, "m": 1e-3, "μ": 1e-6, "u": 1e-6}
-_PREFIXES |= {"n": 1e-9, "p": 1e-12, "M": 1e6}
-_QUANTITY = re.compile(rf"(100)?([{''.join(_PREFIXES)}]?)(g|[lL]|m|M|mol|s|Jy|mag|eV|Bq|pc|as)")
+_MASS_BASIS = re.compile(r"wt\.?|mass|\(?[wm]/[wm]\)?| ")
+_MASS_RATIO = re.compile(r"[kKmμunp]?g/(100 ?)?[kKdm]?[gLl]")
+# Laboratories' spellings, and those of astropy.
+_SPELLINGS = [
+    (r"/ ?100 ?g", "/hg"),
+    (r"/ ?100 ?m[lL]", "/dL"),
+    (r"\bKg", "kg"),
+    (r"^([mμun]?)M$", r"\1mol/L"),
+    (r"(?i)(?<=meter)s$", ""),
+    ("−", "-"),
+]
+
+
+def is_concentration_unit(text: str) -> bool:
+    """Return whether a word is a unit such as ppm, wt% or mg/L."""
+    return _MASS_BASIS.sub("", text.casefold()) in _FRACTIONS or bool(_MASS_RATIO.fullmatch(text))
+
+
+def is_known_unit(text: str) -> bool:
+    """Return whether a text is a unit, possibly with a qualifier as in "mg/kg dw"."""
+    spellings = [text, *text.split()[:1]]
+    return is_concentration_unit(text) or any(_parse_unit(one) is not None for one in spellings)
 
 
 @lru_cache(maxsize=1024)
-def parse_unit(unit: str) -> tuple[str, float] | None:
-    """Return the dimension and the scale of a unit, or None if the unit is unknown."""
-    unit = unicodedata.normalize("NFKC", unit).replace("arcsec", "as")
-    unit = re.sub(r"[ ·.](\w+)\^?[-−]1$", r"/\1", unit).replace(" ", "")
-    if (fraction := re.sub(r"wt\.?|mass|\(?[wm]/[wm]\)?", "", unit.casefold())) in _FRACTIONS:
-        return "", _FRACTIONS[fraction]
-    dimensions, scale = [], 1.0
-    for index, quantity in enumerate(unit.split("/", 1)):
-        if not (match := _QUANTITY.fullmatch(quantity)):
-            return None
-        is_volume = match[3] in "lL"  # a liter of a dilute solution is 1000 g, so mg/L is ppm
-        dimensions.append("g" if is_volume and index else "L" if is_volume else match[3])
-        size = int(match[1] or 1) * _PREFIXES[match[2]] * (1000 if is_volume else 1)
-        scale = scale / size if index else size
-    return ("" if dimensions == ["g", "g"] else "/".join(dimensions)), scale
+def _parse_unit(text: str) -> Any:
+    """Return an astropy unit, or None if the text is no unit."""
+    if not re.search(r"[^\W\d_]|[%‰°]", text := unicodedata.normalize("NFKC", text)):
+        return None
+    from astropy import units
+
+    if fraction := _FRACTIONS.get(_MASS_BASIS.sub("", text.casefold())):
+        return units.Unit(fraction)
+    for pattern, replacement in _SPELLINGS:
+        text = re.sub(pattern, replacement, text)
+    for spelling in (text, text.lower() if text.isupper() else text):  # JCAMP-DX writes 1/CM
+        with warnings.catch_warnings(action="ignore"):
+            unit = units.Unit(spelling, parse_strict="silent")
+        if isinstance(unit, units.UnitBase) and not isinstance(unit, units.UnrecognizedUnit):
+            # A liter of a dilute solution weighs a kilogram, so mg/L is ppm.
+            return unit * units.L / units.kg if unit.is_equivalent("kg/L") else unit
+    return None
 
 
 def compute_conversion_factor(source_unit: str, target_unit: str) -> float | None:
     """Return the number of `target_unit` in one `source_unit`, or None if it is unknown."""
-    source, target = parse_unit(source_unit), parse_unit(target_unit)
-    return source[1] / target[1] if source and target and source[0] == target[0] else None
+    if not source_unit or not target_unit:
+        return None
+    if source_unit == target_unit:
+        return 1.0
+    source, target = _parse_unit(source_unit), _parse_unit(target_unit)
+    if source is not None and target is not None:
+        factor = float(source.to(target)) if source.is_equivalent(target) else 0
+        return factor if 0 < factor < inf else None
+    if source_unit.casefold() == target_unit.casefold():
+        return 1.0
+    # A qualifier that both share cancels, as in µg/kg dw and mg/kg dw.
+    source_unit, _, qualifier = source_unit.rpartition(" ")
+    if target_unit.endswith(f" {qualifier}"):
+        return compute_conversion_factor(source_unit, target_unit.rpartition(" ")[0])
+    return None
+
+
+def is_same_unit(first: str, second: str) -> bool:
+    """Return whether two texts are spellings of one unit, as 1/CM and cm-1 are."""
+    return isclose(compute_conversion_factor(first, second) or 0, 1)

@@ -11,6 +11,7 @@ from wineclass.io.cells.columns import Column
 from wineclass.io.cells.notes import Notes
 from wineclass.io.cells.table import Table
 from wineclass.io.names import matching, patterns
+from wineclass.io.names.channels import group_channels
 from wineclass.io.roles import identifiers, labels
 from wineclass.io.roles.companions import (
     Companion,
@@ -18,7 +19,6 @@ from wineclass.io.roles.companions import (
     check_coverage_factor,
     detect_companions,
     detect_correlations,
-    resolve_relative_units,
 )
 
 
@@ -143,6 +143,9 @@ def assign_roles(
     ignore_columns("ids or row numbers", lambda c: c in ids or identifiers.has_id_name(c))
     ignore_columns("other labels", lambda c: c in ranks and _is_label(c, ranks[c], label, notes))
     ignore_columns("text", lambda c: not c.is_numeric)
+    ignore_columns("sequence numbers or dates", _is_sequence_number)
+    if channels := set().union(*group_channels(c.name for c in get_unassigned()).values()):
+        ignore_columns("no channels of the spectrum", lambda c: c.name not in channels)
     for column in get_unassigned():
         if column.words in ("weight", "weights"):
             notes.add_sentence(
@@ -154,7 +157,6 @@ def assign_roles(
     _check_wide_layout([c for c in columns.values() if c.name not in stated], roles)
     error_columns = settings.resolve_error_columns(table.names)
     assigned = pair_columns(roles, companions, correlations, stated, error_columns)
-    resolve_relative_units(assigned.companions, [columns])
     unpaired = [name for name in roles if assigned.roles[name] != roles[name]]
     notes.add_names("Left out as errors, limits or correlations that no feature uses", unpaired)
     assigned.label_candidates = [column.name for column in dict.fromkeys([label, *ranks]) if column]
@@ -220,7 +222,16 @@ def is_acquisition_data(column: Column) -> bool:
         patterns.ACQUISITION_NAME.fullmatch(words)
         or patterns.COVERAGE_NAME.fullmatch(words)
         or patterns.SURVEY_NAME.fullmatch(column.name)
+        or patterns.INTERNAL_STANDARD_NAME.match(column.name)
     )
+
+
+def _is_sequence_number(column: Column) -> bool:
+    """Return whether a column's integers number vials, injections or dates."""
+    if column.is_integer and patterns.YEAR_NAME.fullmatch(column.words):
+        is_year = (column.finite_values >= 1800) & (column.finite_values <= 2200)
+        return bool(is_year.mean() > 0.5 or column.words == "year")
+    return column.is_integer and bool(patterns.SEQUENCE_NAME.fullmatch(column.words))
 
 
 def _check_wide_layout(columns: Sequence[Column], roles: Mapping[str, str]) -> None:

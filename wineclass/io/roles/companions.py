@@ -1,7 +1,7 @@
 """Pairing features with the columns that hold their errors, limits and correlations."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import inf
 
@@ -12,16 +12,15 @@ from wineclass.core.text import quote_text
 from wineclass.data.reading import RELATIVE, RELATIVE_PERCENT, ErrorColumn
 from wineclass.io.cells.columns import Column
 from wineclass.io.cells.numbers import match_cells
-from wineclass.io.cells.sentinels import SHORT_SENTINELS, read_finite_values
+from wineclass.io.cells.sentinels import SHORT_SENTINELS
 from wineclass.io.names import grammar
 from wineclass.io.names.matching import ColumnFinder, split_unit
-from wineclass.io.names.units import compute_conversion_factor, parse_unit
+from wineclass.io.names.units import compute_conversion_factor, is_concentration_unit, is_same_unit
 
 UPPER_LIMIT_FLAG = r"(?i)^([<≤]=? ?[a-z]*|ul?|nd|bdl|upper)$"
 LOWER_LIMIT_FLAG = r"(?i)^([>≥]=? ?[a-z]*|ll|lower)$"
 # Beside X_mean, or without a stem, these can also describe the sample: a texture's contrast.
 _SPREAD_MARKERS = {"sd", "std", "stdev", "stddev", "deviation", "error", *grammar.AMBIGUOUS_MARKERS}
-FRACTION_OR_PERCENT = "relative, in a unit that the values decide"
 _RARE_EARTHS = {"la", "ce", "nd", "sm", "gd", "yb"}  # beside these, dy and eu are elements too
 _ROLES_BY_KIND = {"error": "error", "bound": "error", "flag": "limit", "limit": "limit"}
 
@@ -58,9 +57,12 @@ def detect_companions(
         if not (kind := _confirm_kind(column, values, parsed)):
             continue
         unit = units.get(name) or parsed.unit
+        feature_name = grammar.parse_value_name(feature)
         if parsed.is_relative:
-            unit = RELATIVE_PERCENT if "%" in unit else FRACTION_OR_PERCENT
-        has_other_statistic = grammar.parse_value_name(feature).statistic != parsed.statistic
+            unit = RELATIVE_PERCENT if "%" in unit + parsed.unit else RELATIVE
+        elif unit.lower() in feature_name.qualifiers and not is_concentration_unit(unit):
+            unit = units.get(name, "")  # both names have it, as the gas mode in Fe [He] SD
+        has_other_statistic = feature_name.statistic != parsed.statistic
         if parsed.marker in _SPREAD_MARKERS and (has_other_statistic or not parsed.stem):
             if kind != "error" or unit or _is_plausible_error(column, values):
                 confirmed_markers.add(parsed.marker)
@@ -95,19 +97,6 @@ def _detect_prefixed_errors(
             if _is_plausible_error(column, feature, scale):
                 errors[name] = Companion(feature.name, unit=unit)
     return errors
-
-
-def resolve_relative_units(
-    companions: dict[str, Companion], blocks: Iterable[Mapping[str, Column]]
-) -> None:
-    """Make `X_rel_err` a percentage if most of its values in all `blocks` exceed 1."""
-    votes = {name: 0.0 for name, c in companions.items() if c.unit == FRACTION_OR_PERCENT}
-    for columns in blocks if votes else ():
-        for name in votes:
-            votes[name] += np.nansum(np.sign(np.abs(read_finite_values(columns[name])) - 1))
-    for name, vote in votes.items():
-        unit = RELATIVE_PERCENT if vote > 0 else RELATIVE
-        companions[name] = replace(companions[name], unit=unit)
 
 
 def _can_be_feature(column: Column) -> bool:
@@ -164,14 +153,13 @@ def check_coverage_factor(factor: float) -> None:
 
 def resolve_unit(name: str, companion: Companion, feature_unit: str) -> str:
     """Return "", a relative unit, or a unit that differs from the feature's and converts to it."""
-    factor = compute_conversion_factor(unit := companion.unit, feature_unit)
-    if unit in ("", feature_unit) or (factor and np.isclose(factor, 1)):
+    if not (unit := companion.unit) or is_same_unit(unit, feature_unit):
         return ""
     if unit == "%":
         return RELATIVE_PERCENT
-    if factor or unit in (RELATIVE, RELATIVE_PERCENT):
+    if unit in (RELATIVE, RELATIVE_PERCENT) or compute_conversion_factor(unit, feature_unit):
         return unit
-    if companion.has_stated_unit or (parse_unit(unit) and parse_unit(feature_unit)):
+    if companion.has_stated_unit or feature_unit:
         target = quote_text(feature_unit) if feature_unit else "not stated"
         raise InputError(
             f"the unit {quote_text(unit)} of {quote_text(name)} cannot be converted to the unit of"

@@ -16,6 +16,8 @@ MAX_PLAIN_REPLICATES = 10  # in a longer series, such as wine_1 to wine_59, the 
 MAX_SUFFIXES = 100
 MAX_COMPARED_ROWS = 5000
 MIN_GROUP_COUNT = 4
+# Ids that repeat beyond a few re-measured rows name specimens already, suffix and all.
+MIN_UNIQUE_FRACTION = 0.9
 _EXTENSION = r"(?:\.(?:csv|txt|dat|asc|spc|spa|sp|j?dx|dpt))?$"
 _NAMED_SUFFIX = r"[ _.(-]+(?:(?:replicate|repeat|rep|scan|shot|r)[ _.-]?\d{1,3}|dup\w*|rpt)\)?"
 _COUNTER = r"(?:(?:run|spot|inj|injection|meas|pt|point|aliquot)[ _.-]?)?0*\d{1,3}"
@@ -140,6 +142,8 @@ def has_replicate_suffixes(ids: Column, label: Column | None, classes: Collectio
             return False
     stems = read_group_ids(ids, strip_suffixes=True)
     table = pd.DataFrame({"id": ids.text.to_pandas(), "stem": stems}).drop_duplicates()
+    if len(table) < MIN_UNIQUE_FRACTION * len(stems):
+        return False
     sizes = table["stem"].value_counts()
     sizes = sizes[sizes > 1]
     if sizes.empty or (label and not _has_groups_in_each_class(stems, label)):

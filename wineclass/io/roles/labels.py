@@ -11,6 +11,7 @@ from wineclass.core.text import format_names
 from wineclass.io.cells.columns import Column, choose_sample_indices
 from wineclass.io.cells.size_limits import MAX_CLASSES
 from wineclass.io.names import patterns
+from wineclass.io.names.matching import make_key
 from wineclass.io.roles import identifiers
 
 MAX_CODED_CLASSES = 40  # an unnamed column with more distinct integers holds counts
@@ -65,6 +66,8 @@ def rank_labels(columns: Sequence[Column], declared_label: str | None) -> dict[C
 
 def _rank_column(column: Column, declared_label: str | None) -> Rank:
     is_discrete = column.is_integer or not column.is_numeric
+    if not column.is_numeric and _holds_injection_types(column):
+        return Rank.NONE
     if patterns.LABEL_NAME.fullmatch(column.words) and (is_discrete or _has_repeats(column)):
         is_unique = column.distinct_count == column.filled_count > 3
         return Rank.NONE if is_unique and column.words.startswith("target") else Rank.NAMED
@@ -90,6 +93,25 @@ def _rank_column(column: Column, declared_label: str | None) -> Rank:
         return Rank.FIRST_OR_LAST if count <= MAX_CLASSES else Rank.NONE
     is_id = count > MAX_CLASSES and len(column.cells) <= 5 * len(column.text.unique())
     return Rank.NONE if is_id else Rank.TEXT
+
+
+def find_quality_controls(labels: Sequence[str]) -> list[str]:
+    """Return the labels that mark blanks, calibration standards or quality controls."""
+    keys = {label: make_key(label) for label in labels}
+    controls = [label for label in labels if patterns.QUALITY_CONTROL_LABEL.fullmatch(keys[label])]
+    if not controls or max(map(len, labels)) == 2:  # among codes, QC is Quebec
+        return []
+    return controls + [label for label in labels if patterns.STANDARD_LABEL.fullmatch(keys[label])]
+
+
+def _holds_injection_types(column: Column) -> bool:
+    """Return whether a column only distinguishes samples from blanks and standards."""
+    if column.distinct_count > MAX_CODED_CLASSES:
+        return False
+    labels = column.sample.keys.drop_null().unique().to_pylist()
+    controls = find_quality_controls(labels)
+    is_sample = (label.startswith(("sam", "unk", "spike")) for label in {*labels} - {*controls})
+    return bool(controls) and all(is_sample)
 
 
 def _has_repeats(column: Column) -> bool:

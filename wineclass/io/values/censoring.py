@@ -88,7 +88,7 @@ def fill_limits(
 
     `stated_limits` holds the numbers in the feature's "limit" and "error" columns.
     """
-    cells, is_over_range = column.annotations, np.isposinf(column.numbers.values)
+    cells, is_over_range = column.numbers, np.isposinf(column.numbers.values)
     has_nondetects = cells.is_nondetect is not None or cells.may_be_nondetect is not None
     if flags is None and not has_nondetects and not is_over_range.any():
         return None
@@ -138,7 +138,7 @@ def fill_limits(
 
 def find_unreadable_cells(column: Column, training: TrainingValues) -> NDArray[np.bool_]:
     """Return which cells of a sample could hide a value outside the training table's range."""
-    values, is_text = column.numbers.values, column.annotations.is_text
+    values, is_text = column.numbers.values, column.numbers.is_text
     # A lower limit at the highest training value looks typical, however far above it the value is.
     is_unbounded = np.isneginf if column.name in training.right_censored else np.isinf
     return is_unbounded(values) if is_text is None else is_unbounded(values) | is_text

@@ -9,15 +9,16 @@ from numpy.typing import NDArray
 from wineclass.core.exceptions import InputError, Option
 from wineclass.core.text import format_names, quote_text
 from wineclass.core.validation import FloatArray
+from wineclass.data.dataset import Dataset
 from wineclass.data.reading import RELATIVE, RELATIVE_PERCENT, ErrorColumn
-from wineclass.io.cells.columns import Column
+from wineclass.io.cells.columns import Column, choose_sample_indices
 from wineclass.io.cells.numbers import match_cells
 from wineclass.io.cells.sentinels import SHORT_SENTINELS, read_finite_values
 from wineclass.io.cells.table import Table
 from wineclass.io.names import matching, patterns
 from wineclass.io.names.grammar import parse_value_name
 from wineclass.io.names.remarks import choose_coverage_factor, parse_description
-from wineclass.io.names.units import compute_conversion_factor, parse_unit
+from wineclass.io.names.units import compute_conversion_factor, is_known_unit, is_same_unit
 from wineclass.io.roles.assignment import ColumnRoles
 from wineclass.io.roles.companions import Companion, resolve_unit
 from wineclass.io.values import censoring
@@ -28,6 +29,10 @@ from wineclass.io.values.missing import (
 )
 
 FACTOR_NOTE = "The coverage factor of the errors is taken from"
+# Random errors cannot exceed the scatter, but a laboratory's systematic ones can, severalfold.
+# A mistaken unit gives a factor of 100 or 1,000.
+MAX_ERROR_TO_SCATTER = 10
+MIN_DEGREES_OF_FREEDOM = 8  # by chance, the scatter is then that small in 1 of 10 million features
 
 
 class AnnotationReader:
@@ -97,20 +102,20 @@ class AnnotationReader:
         if self.unit_column is None:
             return
         stated = [*columns[self.unit_column].text.drop_null().unique().to_pylist(), self.row_unit]
-        units = {parse_unit(unit): unit for unit in stated if parse_unit(unit)}
-        if len(units) > 1:
+        units = list(filter(is_known_unit, dict.fromkeys(stated)))
+        if not all(is_same_unit(unit, units[0]) for unit in units):
             raise InputError(
-                f"its rows are in different units ({format_names(units.values())} in"
+                f"its rows are in different units ({format_names(units)} in"
                 f" {quote_text(self.unit_column)}); export them all in one unit."
             )
-        self.row_unit = next(iter(units.values()), "")
+        self.row_unit = next(iter(units), "")
 
     def _resolve_error_column(
         self, columns: Mapping[str, Column], name: str, companion: Companion
     ) -> Companion:
         """Return the companion with its final unit and coverage factor, and record both."""
         unit = reported_unit = resolve_unit(name, companion, self.feature_units[companion.feature])
-        cells = columns[name].annotations
+        cells = columns[name].numbers
         is_percent = (
             cells.is_percent is not None and np.isnan(cells.values[~cells.is_percent]).all()
         )
@@ -165,7 +170,7 @@ class AnnotationReader:
     ) -> tuple[dict[int, FloatArray], dict[int, NDArray[np.int8]]]:
         """Return the errors and limits by feature index, and fill the non-detects in `matrix`."""
         self._read_row_unit(columns)
-        has_inline_errors = any(feature.annotations.errors is not None for feature in features)
+        has_inline_errors = any(feature.numbers.errors is not None for feature in features)
         row_factors: FloatArray | float = 1.0
         if has_inline_errors or self.features_without_factor:
             self._check_late_statements()
@@ -175,9 +180,10 @@ class AnnotationReader:
             row_factors = np.where(stated > 0, stated, row_factors)
         errors, limits = {}, {}
         for index, (feature, values) in enumerate(zip(features, matrix, strict=True)):
-            if feature.is_float and feature.name not in self.companions and index not in incomplete:
+            is_plain = feature.numbers.is_plain and index not in incomplete
+            if is_plain and feature.name not in self.companions:
                 continue
-            sides, flags, stated_limits = [], feature.annotations.limits, {}
+            sides, flags, stated_limits = [], feature.numbers.limits, {}
             for name, companion in self.companions.get(feature.name, {}).items():
                 if companion.kind == "flag":
                     stated_flags = censoring.read_limit_flags(columns[name], companion)
@@ -189,21 +195,50 @@ class AnnotationReader:
                     sides.append(stated / (companion.coverage_factor or row_factors))
             if sides:  # the mean of both sides, or the only one that is stated
                 errors[index] = (np.fmin(*sides) + np.fmax(*sides)) / 2 if sides[1:] else sides[0]
-            if (inline := feature.annotations.errors) is not None:
+            if (inline := feature.numbers.errors) is not None:
                 stated = errors.get(index, np.full(len(values), np.nan))
                 errors[index] = np.where(np.isnan(stated), inline / row_factors, stated)
             if index in errors:
                 errors[index][np.isnan(values)] = np.nan  # a non-detect's error is its limit
+            if sides and flags is None and patterns.CENSORED_MAGNITUDE_NAME.fullmatch(feature.name):
+                flags = np.isnan(errors[index]).astype(np.int8)  # fainter than the value
             flags = censoring.fill_limits(
                 feature, values, flags, stated_limits, self.training, self.notes
             )
             if flags is not None:
                 limits[index] = flags
-            if (has_mark := feature.annotations.has_thousands_mark) is not None:
+            if (has_mark := feature.numbers.has_thousands_mark) is not None:
                 mark = "point" if feature.decimal == "," else "comma"
                 treatment = f"A {mark} is read as a thousands separator"
                 self.notes.add_rows(treatment, feature.row_numbers[has_mark], feature.name)
         return errors, limits
+
+    def check_error_scale(self, data: Dataset) -> None:
+        """Refuse a training table whose values scatter far less than their errors predict."""
+        for name, column in self.error_columns.items():
+            feature = str(column.feature)
+            if data.errors is None or self.companions[feature][name].has_stated_unit:
+                continue
+            errors = data.errors[feature].to_numpy()
+            is_measured = errors > 0
+            if data.limits is not None:
+                is_measured &= data.limits[feature].to_numpy() == 0
+            rows = np.flatnonzero(is_measured)
+            rows = rows[choose_sample_indices(len(rows))]
+            values = data.X[feature].iloc[rows]
+            labels = np.zeros(len(rows)) if data.y is None else data.y.iloc[rows].to_numpy()
+            classes = values.groupby(labels, dropna=False)
+            if (degrees_of_freedom := len(rows) - classes.ngroups) < MIN_DEGREES_OF_FREEDOM:
+                continue
+            residuals = values.to_numpy() - classes.transform("mean").to_numpy()
+            scatter = np.sqrt(np.sum(residuals**2) / degrees_of_freedom)
+            error = np.median(errors[rows])
+            if classes.nunique().max() > 1 and error > MAX_ERROR_TO_SCATTER * scatter:
+                raise _make_scale_error(
+                    name,
+                    f"read as {column.format_scale()}, they are typically {error:.3g}, but"
+                    f" {quote_text(feature)} scatters by only {scatter:.3g} within a class",
+                )
 
     def _check_late_statements(self) -> None:
         late = self.notes.coverage_statements.keys() - self.statements.keys()
@@ -238,19 +273,38 @@ class AnnotationReader:
                 amounts[amounts == code] = np.nan
             check_non_negative(amounts, column, "an error")
         if companion.marker == "ivar":
+            values[amounts == 0] = np.nan
+            treatment = "Values with an inverse variance of 0 are treated as missing"
+            self.notes.add_rows(treatment, column.row_numbers[amounts == 0], feature.name)
             amounts = np.where(amounts > 0, amounts, np.nan) ** -0.5
         scales: FloatArray | float = scale
+        is_fraction = companion.unit == RELATIVE and column.numbers.is_percent is None
+        if (
+            is_fraction
+            and not companion.has_stated_unit
+            and (amounts > 1).sum() > (amounts <= 1).sum()
+        ):
+            raise _make_scale_error(column.name, "as fractions, most exceed the value itself")
         if companion.unit in (RELATIVE, RELATIVE_PERCENT):
             scales = np.abs(values) / (100 if companion.unit == RELATIVE_PERCENT else 1)
         # A cell such as 2% is relative, unless its value has a percent sign too.
-        is_percent = column.annotations.is_percent
+        is_percent = column.numbers.is_percent
         if is_percent is not None and (companion.unit or not _has_percent_signs(feature)):
             scales = np.where(is_percent, np.abs(values) / 100, scales)
         return amounts * scales
 
 
+def _make_scale_error(name: str, evidence: str) -> InputError:
+    return InputError(
+        f"the errors in {quote_text(name)} are implausibly large: {evidence}.",
+        hint="State their unit with {option}: “relative %”, a unit such as ppm, or an empty"
+        " unit if they are in the feature's.",
+        option=Option("error_columns"),
+    )
+
+
 def _has_percent_signs(column: Column) -> bool:
-    return column.annotations.is_percent is not None
+    return column.numbers.is_percent is not None
 
 
 def build_covariances(

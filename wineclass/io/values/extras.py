@@ -19,10 +19,8 @@ def detect_type(column: Column) -> pa.DataType:
     """Return the type in which to keep a column: its own, or the one that its text fits exactly."""
     if column.name == MISSING_VALUES_COLUMN:
         raise InputError(f"the output has its own column {column.name}; rename the one to keep.")
-    cells = column.stored_cells
-    is_text = column.text_loader or pa.types.is_string(cells.type)
-    if not is_text or (column.is_float and column.is_numeric and not column.is_integer):
-        return cells.type
+    if not pa.types.is_string(column.stored_cells.type):
+        return column.stored_cells.type
     if column.is_numeric:
         for candidate in (pa.int64(), FLOAT):
             if not _find_unfit_cells(column, candidate).any():

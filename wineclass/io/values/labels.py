@@ -19,15 +19,16 @@ from wineclass.io.cells.numbers import MISSING_MARKERS
 from wineclass.io.cells.size_limits import MAX_CLASSES
 from wineclass.io.cells.table import trim_cells
 from wineclass.io.names import matching
+from wineclass.io.roles.labels import find_quality_controls
 
 _PLAIN_PUNCTUATION = str.maketrans("‘’ʼ‐–—−", "'''----")
 
 
 def read_labels(
-    column: Column, is_na_literal: bool, is_bare_na_missing: bool, notes: Notes
+    column: Column, is_na_literal: bool, is_bare_na_missing: bool, notes: Notes, keep_controls: bool
 ) -> tuple[pd.Series, dict[int | str, int]]:
     """Return the labels, as integers if they all are, and the size of each class."""
-    encoded = column.original_text.dictionary_encode().combine_chunks()
+    encoded = column.cells.cast(pa.string()).dictionary_encode().combine_chunks()
     codes, originals = encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
     _check_class_count(len(originals) // 10, column)
     trimmed = trim_cells(pa.chunked_array([originals])).to_pylist()
@@ -43,6 +44,10 @@ def read_labels(
             if spellings.index("NA") in missing_codes
             else "“NA” is read as a class; if it means no label, empty those cells."
         )
+    if not keep_controls and (controls := find_quality_controls(spellings)):
+        missing_codes += [code for code, text in enumerate(spellings) if text in controls]
+        treatment = "Blanks and standards are not classes, unless you name the label column"
+        notes.add_names(treatment, controls)
     present_codes = [c for c in np.argsort(-counts, kind="stable") if c not in missing_codes]
     classes = _merge_spellings(present_codes, spellings, counts, notes)
 

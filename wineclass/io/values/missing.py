@@ -160,7 +160,7 @@ def note_missing_cells(
         return
     encoded = column.take(indices).text.fill_null("").combine_chunks().dictionary_encode()
     codes, rows = encoded.indices.to_numpy(), column.row_numbers[indices]
-    is_text = column.annotations.is_text
+    is_text = column.numbers.is_text
     for code, text in enumerate(encoded.dictionary.to_pylist()):
         if text and code >= max(3, MAX_NOTE_COUNT - len(notes)):
             notes.add_rows(f"Other text is {treatment}", rows[codes >= code], column.name)

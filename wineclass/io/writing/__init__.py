@@ -7,6 +7,7 @@ import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from itertools import count, filterfalse
 from pathlib import Path
 from typing import BinaryIO
 
@@ -110,7 +111,14 @@ def _is_stream(path: Path) -> bool:
 def write_atomically(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Iterator[BinaryIO]:
     """Yield a binary file that replaces `path` only if the block ends without an exception."""
     path = Path(path)
-    if path.exists() and any(one and Path(one).exists() and path.samefile(one) for one in inputs):
+    # A directory of spectra is an input with all the files in it.
+    candidates = (
+        [path, *path.resolve().parents, *Path(os.path.abspath(path)).parents]
+        if path.is_file()
+        else []
+    )
+    existing_inputs = [one for one in inputs if one and Path(one).exists()]
+    if any(candidate.samefile(one) for candidate in candidates for one in existing_inputs):
         raise InputError(f"{path} is one of the inputs; choose another name for the output.")
     if path.is_dir():
         raise InputError(f"{path} is a directory; give the name of a file to write.")
@@ -136,6 +144,14 @@ def _open_replacement(path: Path) -> Iterator[BinaryIO]:
             if target.exists():
                 shutil.copymode(target, temporary_path)
             yield file
-        temporary_path.replace(target)
+        try:
+            temporary_path.replace(target)
+        except OSError as error:  # Windows cannot replace a file that Excel has open
+            other_paths = (target.with_stem(f"{target.stem} ({n})") for n in count(2))
+            other_path = temporary_path.rename(next(filterfalse(os.path.lexists, other_paths)))
+            raise InputError(
+                f"{path} could not be replaced ({error.strerror}); it may be open in another"
+                f" program. The output is in {other_path}."
+            ) from error
     finally:
         temporary_path.unlink(missing_ok=True)

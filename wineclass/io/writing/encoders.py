@@ -3,8 +3,9 @@
 import codecs
 import io
 import tempfile
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from itertools import count
 from math import isfinite
@@ -28,6 +29,7 @@ FORMULA = r"(?s)^\s*[=+\-@].|^[\t\r]"
 SIGNED_NUMBER = r"^[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 MAX_XLSX_ROWS, MAX_XLSX_COLUMNS, MAX_XLSX_CHARACTERS = 1_048_575, 16_384, 32_767
 MAX_FITS_COLUMNS = 999
+MAX_FITS_NAME_LENGTH = 68  # a name must fit in one card
 FITS_CODES = {"int16": "I", "int32": "J", "int64": "K", "float": "E", "double": "D"}
 FITS_PROMOTIONS = {"int8": "int16", "uint8": "int16", "uint16": "int32", "uint32": "int64"}
 VOTABLE_TYPES = {"int16": "short", "int32": "int", "int64": "long"}
@@ -140,7 +142,8 @@ def _open_xlsx(file: BinaryIO, schema: pa.Schema) -> Iterator[WriteChunk]:
         try:
             yield write_chunk
         except BaseException:
-            sheet.row_data_fh.close()  # only the slow book.close() would close it otherwise
+            with suppress(Exception):
+                book.close()  # closes its temporary files
             raise
         if units := [(field.name, _get_unit(field)) for field in schema if _get_unit(field)]:
             sheet = book.add_worksheet("Units")
@@ -196,10 +199,11 @@ def _describe_fits_column(field: pa.Field, width: int, has_nulls: bool) -> list[
         return "".join(c if " " <= c <= "~" else c.encode("unicode_escape").decode() for c in text)
 
     codes = FITS_CODES | {"string": f"{width}A", "bool": "L", "uint64": "K"}
-    cards: list[tuple[str, Any]] = [
-        ("TTYPE", escape(field.name)),
-        ("TFORM", codes[str(field.type)]),
-    ]
+    name = escape(field.name)
+    cards: list[tuple[str, Any]] = [("TTYPE", name), ("TFORM", codes[str(field.type)])]
+    if len(name) + name.count("'") > MAX_FITS_NAME_LENGTH:  # a quote is stored twice
+        short_name = name.replace("'", "")[: MAX_FITS_NAME_LENGTH - 9]
+        cards[:1] = [("TTYPE", f"{short_name}_{zlib.crc32(name.encode()):08x}"), ("TCOMM", name)]
     if unit := _get_unit(field):
         cards.append(("TUNIT", escape(unit)))
     if field.type == pa.uint64():
