@@ -6,7 +6,7 @@ from sklearn.datasets import make_blobs
 from wineclass.core.centroids import Partition, make_mean_update, make_median_update
 from wineclass.distance.lloyd import Lloyd
 from wineclass.metrics import METRICS
-from wineclass.search.index import count_codes
+from wineclass.search.index import count_labels
 
 
 def make_lloyd(X, k, name="euclidean"):
@@ -56,7 +56,7 @@ def test_centroid_rules_match_numpy(rule, formula, n_rows, k):
     labels = rng.integers(k, size=(2, n_rows))
     labels[:, :k] = np.arange(k)
     expected = [[formula(X[row == cluster], axis=0) for cluster in range(k)] for row in labels]
-    np.testing.assert_allclose(rule(X)(labels, count_codes(labels, k), None), expected, atol=1e-14)
+    np.testing.assert_allclose(rule(X)(labels, count_labels(labels, k), None), expected, atol=1e-14)
 
 
 def test_mean_update_avoids_cancellation():
@@ -64,9 +64,9 @@ def test_mean_update_avoids_cancellation():
     X[0] = 1e25
     compute_means, before = make_mean_update(X), np.arange(len(X))[None] % 2
     last = Partition(
-        before, count_codes(before, 2), compute_means(before, count_codes(before, 2), None)
+        before, count_labels(before, 2), compute_means(before, count_labels(before, 2), None)
     )
     after = before.copy()
     after[0, 0] = 1
-    centers = compute_means(after, count_codes(after, 2), last)
+    centers = compute_means(after, count_labels(after, 2), last)
     np.testing.assert_allclose(centers[0, 0], X[2::2].mean(axis=0))

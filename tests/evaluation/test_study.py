@@ -43,7 +43,7 @@ def test_kmeans_table_matches_kmeans_confusion():
 
 
 def test_kmeans_rows_resumes_from_start():
-    assert list(study.kmeans_rows(1, start=77)) == list(study.kmeans_rows(1))[77:]
+    assert list(study.iter_kmeans_rows(1, start=77)) == list(study.iter_kmeans_rows(1))[77:]
 
 
 def test_network_table_selects_comparable_runs():

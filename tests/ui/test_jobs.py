@@ -161,14 +161,14 @@ def test_study_keeps_the_runs_of_each_seed(user, sweep, gate):
 
 @pytest.mark.slow
 def test_study_stopped_kmeans_states_the_total(user, gate, monkeypatch):
-    iterate_rows = study.kmeans_rows
+    iterate_rows = study.iter_kmeans_rows
 
     def iterate_through_gate(start):
         for row in iterate_rows(n_seeds=2, start=start):
             gate.record_call(row)
             yield row
 
-    monkeypatch.setattr(study, "kmeans_rows", iterate_through_gate)
+    monkeypatch.setattr(study, "iter_kmeans_rows", iterate_through_gate)
     view = user.open_page("Study")
     user.move_controls(part="kmeans")
     assert gate.reached.wait(TIMEOUT)

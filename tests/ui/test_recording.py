@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -51,3 +54,14 @@ def test_private_names_and_unrecorded_objects_are_rejected():
         data._copy()
     with pytest.raises(TypeError, match="Dataset has no literal"):
         wc.means(data.value)
+
+
+def test_scripts_import_only_what_the_docs_show():
+    root = Path(scripts.__file__).parents[2]
+    sources = "".join(path.read_text("utf-8") for path in root.glob("wineclass/ui/**/*.py"))
+    pages = [path for path in root.glob("docs/*.md") if path.name != "code-map.md"]
+    lines = "".join(path.read_text("utf-8") for path in pages).splitlines()
+    imports = re.findall(r'record_import\("(wineclass[\w.]*)", "(\w+)"\)', sources)
+    assert imports
+    for module, name in imports:
+        assert any(module in line and name in line for line in lines), (module, name)

@@ -19,8 +19,13 @@ def replace_unprintable(text: str) -> str:
 def format_names(names: Iterable[object], max_count: int = 8) -> str:
     """Return the first `max_count` names, quoted, and the number of the others."""
     names = list(names)
-    remainder = f" and {len(names) - max_count:,} more" if len(names) > max_count else ""
-    return ", ".join(map(quote_text, names[:max_count])) + remainder
+    return join_truncated(list(map(quote_text, names[:max_count])), len(names))
+
+
+def join_truncated(shown: list[str], total_count: int) -> str:
+    """Return the items that are shown, and the number of the others: "a, b and 3 more"."""
+    remainder = total_count - len(shown)
+    return ", ".join(shown) + (f" and {remainder:,} more" if remainder > 0 else "")
 
 
 def format_count(count: int, noun: str) -> str:

@@ -80,26 +80,26 @@ def encode_labels(y: ArrayLike | None, n_rows: int) -> tuple[NDArray[Any], Index
     if len(labels) != n_rows:
         raise InputError(f"There are {n_rows} rows but {len(labels)} labels: expected one per row.")
 
-    codes, classes = pd.factorize(labels)
-    if codes.min() < 0:
-        raise InputError(f"Row {codes.argmin() + 1} has no label (NaN): label it or drop it.")
+    indices, classes = pd.factorize(labels)
+    if indices.min() < 0:
+        raise InputError(f"Row {indices.argmin() + 1} has no label (NaN): label it or drop it.")
     if classes.dtype.kind == "f" and (np.isinf(classes) | (classes != classes.round())).any():
         raise InputError("The labels are continuous values, not classes: name the classes instead.")
     try:
         order = classes.argsort()
     except TypeError:
         raise InputError("The labels mix text and numbers: use one type for all.") from None
-    return classes[order], order.argsort()[codes]
+    return classes[order], order.argsort()[indices]
 
 
 def encode_classes(y: ArrayLike | None, n_rows: int) -> tuple[NDArray[Any], IndexArray]:
     """Return `encode_labels` of y, after checking that there are at least two classes."""
-    classes, codes = encode_labels(y, n_rows)
+    classes, indices = encode_labels(y, n_rows)
     if len(classes) < 2:
         raise InputError(
             f"The rows hold only one class, {classes.tolist()[0]!r}: add rows of a second one."
         )
-    return classes, codes
+    return classes, indices
 
 
 def check_groups(groups: Any, n_rows: int) -> IndexArray:
@@ -110,8 +110,8 @@ def check_groups(groups: Any, n_rows: int) -> IndexArray:
         raise InputError(
             f"groups has shape {np.shape(groups)}: give one group for each of {n_rows} rows."
         )
-    codes = pd.factorize(pd.Series(groups))[0]
-    return pd.factorize(np.where(codes < 0, n_rows + np.arange(n_rows), codes))[0]
+    indices = pd.factorize(pd.Series(groups))[0]
+    return pd.factorize(np.where(indices < 0, n_rows + np.arange(n_rows), indices))[0]
 
 
 def _describe_text_cell(X: Any) -> str:

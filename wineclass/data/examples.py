@@ -138,8 +138,8 @@ def load_xor() -> Dataset:
     return _build_synthetic("xor", X, y % 2)
 
 
-def _build_synthetic(name: str, X: ArrayLike, codes: ArrayLike) -> Dataset:
-    y = pd.Series(np.array(["A", "B", "C"]).take(np.asarray(codes)), name="Class")
+def _build_synthetic(name: str, X: ArrayLike, class_indices: ArrayLike) -> Dataset:
+    y = pd.Series(np.array(["A", "B", "C"]).take(np.asarray(class_indices)), name="Class")
     return _build_dataset(name, X, ["x1", "x2"], y, {})
 
 

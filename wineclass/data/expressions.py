@@ -83,7 +83,7 @@ def parse_expression(text: str) -> Expression:
         raise InputError(f"Expected an expression such as 'u - g', got {text!r}.")
     if len(text) > MAX_LENGTH:
         raise InputError(f"The expression has {len(text):,} characters; the limit is {MAX_LENGTH}.")
-    parser = _Parser(text)
+    parser = _ExpressionParser(text)
     root = parser.parse_source()
     if not parser.columns:
         raise InputError(f"The expression {text!r} reads no column.")
@@ -139,7 +139,7 @@ def _evaluate_node(node: Node, variables: Mapping[str, Linearization]) -> Linear
     return Linearization(np.where(is_valid, values, np.nan), gradient)
 
 
-class _Parser:
+class _ExpressionParser:
     """Passes `ast` placeholders for names and numbers, so that `class` is a valid column name."""
 
     def __init__(self, text: str) -> None:

@@ -72,14 +72,16 @@ def find_replicates(X: FloatArray, class_indices: IndexArray, groups: IndexArray
 
 
 def group_near_duplicates(
-    values: FloatArray, classes: IndexArray, groups: IndexArray
+    values: FloatArray, class_indices: IndexArray, groups: IndexArray
 ) -> IndexArray:
     """Merge the groups of near-duplicate rows, if there are more of them than chance explains.
 
-    `values` are scaled and complete. `classes` and `groups` are integers from 0, one per row.
+    `values` are scaled and complete. `class_indices` and `groups` are integers from 0, one per row.
     Returns each row's group, which is `groups` itself if no replicates were found.
     """
-    members = [np.flatnonzero(classes == k) for k in np.flatnonzero(np.bincount(classes) > 2)]
+    members = [
+        np.flatnonzero(class_indices == k) for k in np.flatnonzero(np.bincount(class_indices) > 2)
+    ]
     if not members or not values.shape[1]:
         return groups
     step = max(len(values) // PROBE_COUNT, 1)

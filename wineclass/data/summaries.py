@@ -89,12 +89,12 @@ def _split_by_class(data: Dataset) -> dict[Any, FloatArray]:
     X, classes = data.values.to_numpy(dtype=float), data.classes
     groups = {ALL: X}
     if classes:
-        codes = pd.Index(classes).get_indexer(data.y)
+        class_indices = pd.Index(classes).get_indexer(data.y)
         renamed = ALL
         while renamed in classes:
             renamed += " (class)"
-        for code, label in enumerate(classes):
-            groups[renamed if label == ALL else label] = X[codes == code]
+        for class_index, label in enumerate(classes):
+            groups[renamed if label == ALL else label] = X[class_indices == class_index]
     return groups
 
 

@@ -284,10 +284,10 @@ class KMeansClassifier(ClassifierMixin, _BaseKMeans):
             Their class labels.
         """
         X = check_rows(self, X, fitting=True)
-        self.classes_, codes = encode_classes(y, len(X))
+        self.classes_, class_indices = encode_classes(y, len(X))
         self._fit_clusters(X, default_count=len(self.classes_))
         shape = len(self.cluster_centers_), len(self.classes_)
-        counts = np.bincount(self.labels_ * shape[1] + codes, minlength=shape[0] * shape[1])
+        counts = np.bincount(self.labels_ * shape[1] + class_indices, minlength=shape[0] * shape[1])
         self.cluster_classes_ = self.classes_[counts.reshape(shape).argmax(axis=1)]
         return self
 

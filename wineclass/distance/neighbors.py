@@ -21,7 +21,7 @@ from wineclass.core.validation import (
 )
 from wineclass.metrics import METRICS
 from wineclass.preprocessing.whitening import compute_whitening_factor, whiten
-from wineclass.search.index import Index, count_codes
+from wineclass.search.index import Index, count_labels
 from wineclass.search.minkowski import MAX_ORDER, find_minkowski_neighbors
 
 
@@ -143,9 +143,12 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
         ndarray of shape (n_samples, n_classes)
             In the order of `classes_`. The winner of a tie is larger in the last binary digit.
         """
-        codes, weights = self._collect_votes(X, self.n_neighbors)
-        votes = count_codes(codes, len(self.classes_), weights)
-        fractions, winners = votes / votes.sum(axis=1, keepdims=True), _find_winners(codes, votes)
+        class_indices, weights = self._collect_votes(X, self.n_neighbors)
+        votes = count_labels(class_indices, len(self.classes_), weights)
+        fractions, winners = (
+            votes / votes.sum(axis=1, keepdims=True),
+            _find_winners(class_indices, votes),
+        )
         tied = np.flatnonzero(fractions.argmax(axis=1) != winners)
         fractions[tied, winners[tied]] = np.nextafter(fractions[tied, winners[tied]], 1)
         return fractions
@@ -163,10 +166,12 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
         ndarray of shape (n_samples,)
             Labels from `classes_`.
         """
-        codes, weights = self._collect_votes(X, self.n_neighbors)
-        if codes.shape[1] <= 2:  # the nearest neighbor cannot be outvoted
-            return self.classes_[codes[:, 0]]
-        return self.classes_[_find_winners(codes, count_codes(codes, len(self.classes_), weights))]
+        class_indices, weights = self._collect_votes(X, self.n_neighbors)
+        if class_indices.shape[1] <= 2:  # the nearest neighbor cannot be outvoted
+            return self.classes_[class_indices[:, 0]]
+        return self.classes_[
+            _find_winners(class_indices, count_labels(class_indices, len(self.classes_), weights))
+        ]
 
     def score_by_k(self, X: ArrayLike, y: ArrayLike, max_neighbors: int) -> pd.Series:
         """Compute the accuracy for every number of neighbors k from a single search.
@@ -193,8 +198,8 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
         {1: 1.0, 2: 1.0, 3: 0.5}
         """
         winners = self._vote_by_k(X, max_neighbors)
-        labels, label_codes = encode_labels(y, winners.shape[1])
-        expected = pd.Index(self.classes_).get_indexer(pd.Index(labels))[label_codes]
+        labels, label_indices = encode_labels(y, winners.shape[1])
+        expected = pd.Index(self.classes_).get_indexer(pd.Index(labels))[label_indices]
         index = pd.Index(np.arange(len(winners)) + 1, name="k")
         return pd.Series((winners == expected).mean(axis=1), index, name="accuracy")
 
@@ -224,11 +229,13 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[winners]
 
     def _vote_by_k(self, X: ArrayLike, max_neighbors: int) -> IndexArray:
-        codes, weights = self._collect_votes(X, check_count("max_neighbors", max_neighbors))
-        votes, winners = np.zeros((len(codes), len(self.classes_))), []
-        for rank, neighbors in enumerate(codes.T):
-            votes[np.arange(len(codes)), neighbors] += 1 if weights is None else weights[:, rank]
-            winners.append(_find_winners(codes[:, : rank + 1], votes))
+        class_indices, weights = self._collect_votes(X, check_count("max_neighbors", max_neighbors))
+        votes, winners = np.zeros((len(class_indices), len(self.classes_))), []
+        for rank, neighbors in enumerate(class_indices.T):
+            votes[np.arange(len(class_indices)), neighbors] += (
+                1 if weights is None else weights[:, rank]
+            )
+            winners.append(_find_winners(class_indices[:, : rank + 1], votes))
         return np.array(winners)
 
     def _resolve_metric(self) -> tuple[str, float | None]:
@@ -265,7 +272,7 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
         return self._codes[indices], weights
 
 
-def _find_winners(codes: IndexArray, votes: FloatArray) -> IndexArray:
+def _find_winners(class_indices: IndexArray, votes: FloatArray) -> IndexArray:
     """Return the class of the nearest neighbor among those whose class has the most votes."""
-    rows = np.arange(len(codes))
-    return codes[rows, votes[rows[:, None], codes].argmax(axis=1)]
+    rows = np.arange(len(class_indices))
+    return class_indices[rows, votes[rows[:, None], class_indices].argmax(axis=1)]

@@ -127,7 +127,7 @@ def _swap_columns(samples: Dataset, donors: Dataset, columns: IndexArray) -> Dat
 
 
 class PrincipalComponents(NamedTuple):
-    """The scores by sample, the loadings by feature, and each component's share of the variance."""
+    """The scores by sample, the loadings by feature, and each component's variance fraction."""
 
     scores: pd.DataFrame
     loadings: pd.DataFrame

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from wineclass.core.exceptions import InputError
+from wineclass.core.text import join_truncated
 from wineclass.core.validation import check_count
 from wineclass.data.dataset import Dataset
 from wineclass.data.folds import assign_folds, encode_class_indices, get_group_indices, iter_folds
@@ -94,7 +95,7 @@ class Plan:
 
     def _format_classes(self, mask: np.ndarray) -> str:
         names = [f"{self.classes[k]} ({self.class_sizes[k]})" for k in np.flatnonzero(mask)]
-        return _format_names(names, len(names))
+        return join_truncated(names[:MAX_LISTED_NAMES], len(names))
 
 
 def _format_duplicates(X: pd.DataFrame) -> str:
@@ -105,12 +106,7 @@ def _format_duplicates(X: pd.DataFrame) -> str:
     for row in rows[:MAX_LISTED_NAMES]:
         is_equal = np.isclose(values, values[row], rtol=0, atol=0, equal_nan=True).all(axis=1)
         names.append(f"“{X.index[row]}” repeats “{X.index[is_equal.argmax()]}”")
-    return _format_names(names, len(rows))
-
-
-def _format_names(names: list[str], total_count: int) -> str:
-    excess = total_count - MAX_LISTED_NAMES
-    return ", ".join(names[:MAX_LISTED_NAMES]) + (f" and {excess:,} more" if excess > 0 else "")
+    return join_truncated(names, len(rows))
 
 
 def _name_methods(methods: Iterable[Method | BaseEstimator]) -> dict[str, Method | BaseEstimator]:

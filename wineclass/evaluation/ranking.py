@@ -141,17 +141,17 @@ class Comparison:
                 np.add.at(votes, self._collect_predictions(trials), 1)
         vote_counts = votes.sum(axis=1)
         votes[np.arange(len(votes)), plan.class_indices] = 0
-        shares = votes.sum(axis=1) / vote_counts.clip(min=1)
+        wrong_fractions = votes.sum(axis=1) / vote_counts.clip(min=1)
         # A class's only sample is always misclassified.
-        rows = np.flatnonzero((shares > 0.5) & (plan.class_sizes[plan.class_indices] > 1))
-        rows = rows[np.argsort(-shares[rows], kind="stable")]
+        rows = np.flatnonzero((wrong_fractions > 0.5) & (plan.class_sizes[plan.class_indices] > 1))
+        rows = rows[np.argsort(-wrong_fractions[rows], kind="stable")]
         classes = pd.Index(plan.classes)
         columns = {
             "position": plan.positions[rows],
             "id": plan.data.X.index[rows],
             "label": classes[plan.class_indices[rows]],
             "predicted": classes[votes[rows].argmax(axis=1)],
-            "wrong_share": shares[rows],
+            "wrong_share": wrong_fractions[rows],
         }
         return pd.DataFrame(columns)
 

@@ -107,10 +107,10 @@ def kmeans_table(n_seeds: int = 100) -> pd.DataFrame:
     >>> len(kmeans_table(n_seeds=1))
     80
     """
-    return pd.DataFrame(kmeans_rows(n_seeds))
+    return pd.DataFrame(iter_kmeans_rows(n_seeds))
 
 
-def kmeans_rows(n_seeds: int = 100, start: int = 0) -> Generator[dict[str, Any]]:
+def iter_kmeans_rows(n_seeds: int = 100, start: int = 0) -> Generator[dict[str, Any]]:
     """Yield the rows of `kmeans_table` as they are computed, from row `start` on."""
     n_seeds = check_count("n_seeds", n_seeds)
     cells = list(product(published.KMEANS, published.KMEANS_METRICS))

@@ -16,7 +16,7 @@ from wineclass.preprocessing.scaling import Scaler
 from wineclass.preprocessing.whitening import Whitener
 from wineclass.uncertainty import UncertaintyClassifier
 
-type Steps = list[BaseEstimator]
+type PipelineSteps = list[BaseEstimator]
 
 
 @dataclass(frozen=True)
@@ -25,35 +25,35 @@ class Family:
 
     title: str
     # From a Method's settings, the unfitted steps with the classifier last.
-    build_steps: Callable[..., Steps]
+    build_steps: Callable[..., PipelineSteps]
     # From the number of classes, the values to search for each setting, in order of preference.
     build_grid: Callable[[int], dict[str, list[Any]]] | None = None
-    counts_votes: bool = False  # vote shares are often 0, so their log-loss is not reported
+    counts_votes: bool = False  # vote fractions are often 0, so their log-loss is not reported
 
 
-def _build_scaling_steps(metric: str, scaling: str) -> Steps:
+def _build_scaling_steps(metric: str, scaling: str) -> PipelineSteps:
     if scaling == "auto":  # the classifier reports an unknown metric
         scaling = METRICS[metric].scaling if metric in METRICS else "none"
     return [MedianImputer(), Scaler(scaling)]
 
 
-def _build_neighbors(scaling: str = "auto", **settings: Any) -> Steps:
+def _build_neighbors(scaling: str = "auto", **settings: Any) -> PipelineSteps:
     classifier = NearestNeighborClassifier(**settings)
     return [*_build_scaling_steps(classifier.metric, scaling), classifier]
 
 
 def _build_kmeans(
     scaling: str = "auto", whiten: bool = False, covariance_of: Any = None, **settings: Any
-) -> Steps:
+) -> PipelineSteps:
     classifier = KMeansClassifier(**settings)
     whitener = [Whitener(covariance_of)] if whiten else []
     return [*_build_scaling_steps(classifier.metric, scaling), *whitener, classifier]
 
 
-def _make_builder(class_path: str, imputes: bool = False) -> Callable[..., Steps]:
+def _make_builder(class_path: str, imputes: bool = False) -> Callable[..., PipelineSteps]:
     """Import the classifier on demand, since scikit-learn's subpackages would slow every start."""
 
-    def build_steps(**settings: Any) -> Steps:
+    def build_steps(**settings: Any) -> PipelineSteps:
         classifier = resolve_name(class_path)(**settings)
         return [MedianImputer(), classifier] if imputes else [classifier]
 

@@ -83,7 +83,7 @@ class PLSDAClassifier(ClassifierMixin, BaseEstimator):
         count = MAX_COMPONENTS if self.n_components is None else self.n_components
         check_count("n_components", count)
         values = check_rows(self, X, fitting=True, allow_nan=True)
-        classes, codes = encode_classes(y, len(values))
+        classes, class_indices = encode_classes(y, len(values))
         count = min(count, *values.shape)
         observed_counts = np.maximum(np.count_nonzero(~np.isnan(values), axis=0), 1)
         mean = np.nansum(values, axis=0) / observed_counts
@@ -94,13 +94,13 @@ class PLSDAClassifier(ClassifierMixin, BaseEstimator):
             deviations = centered.std(axis=0)
             scales = np.where(deviations > 1e-12 * np.abs(mean), deviations, np.inf)
             centered /= scales
-        targets = np.eye(len(classes))[codes]
+        targets = np.eye(len(classes))[class_indices]
         log_priors = np.log(targets.mean(axis=0))
 
         logits = np.zeros((count, *targets.shape))
         rng = check_random_state(self.random_state)
-        groups = check_groups(groups, len(codes))
-        folds = assign_array_folds(values, codes, groups, FOLD_COUNT, rng)
+        groups = check_groups(groups, len(class_indices))
+        folds = assign_array_folds(values, class_indices, groups, FOLD_COUNT, rng)
         for train, test in iter_folds(folds) if folds.any() else []:
             center = centered[train].mean(axis=0)
             directions, means = _fit_discriminants(centered[train] - center, targets[train], count)
@@ -108,12 +108,12 @@ class PLSDAClassifier(ClassifierMixin, BaseEstimator):
             terms = scores.T[:, :, None] * means[:, None] - means[:, None] ** 2 / 2
             logits[:, test] = terms.cumsum(axis=0)
         calibrations = [
-            fit_logit_scale(part, codes, MAX_LOGIT_SCALE, log_priors) for part in logits
+            fit_logit_scale(part, class_indices, MAX_LOGIT_SCALE, log_priors) for part in logits
         ]
         if self.n_components is None:
             losses = np.array([row_losses for _, row_losses in calibrations])
             excess = losses - losses[losses.mean(axis=1).argmin()]
-            is_tied = excess.mean(axis=1) <= excess.std(axis=1) / np.sqrt(len(codes))
+            is_tied = excess.mean(axis=1) <= excess.std(axis=1) / np.sqrt(len(class_indices))
             count = int(is_tied.argmax()) + 1
 
         factor = calibrations[count - 1][0]

@@ -95,12 +95,12 @@ def check_validation_set(
         return None
     indices = {label: index for index, label in enumerate(model.classes_.tolist())}
     try:
-        classes = np.array([indices[label] for label in labels.tolist()])
+        class_indices = np.array([indices[label] for label in labels.tolist()])
     except KeyError as error:
         raise InputError(
             f"Class {error} is in the validation set but not in the training set."
         ) from None
-    return check_rows(model, X, fitting=False), classes
+    return check_rows(model, X, fitting=False), class_indices
 
 
 def check_single_sample(model: Any, x: Any) -> FloatArray:

@@ -22,7 +22,7 @@ from wineclass.network.model import NETWORKS, Network
 from wineclass.network.objective import CROSS_ENTROPY, SQUARED_ERROR, Objective
 from wineclass.network.targets import TARGETS, compute_class_scores
 from wineclass.network.trainers import TRAINERS
-from wineclass.network.training import Curves, Result, train_weights
+from wineclass.network.training import Curves, TrainingResult, train_weights
 
 MAX_CALIBRATION_ROWS = 1000  # enough to fit one number
 MAX_LOGIT_SCALE = 50  # makes an output that hits its target certain to within e^-50
@@ -35,7 +35,7 @@ class Layer(NamedTuple):
     a: FloatArray
 
 
-class Progress(dict[str, list[float]]):
+class TrainingProgress(dict[str, list[float]]):
     """The argument of a training callback: a dict of the loss curves so far.
 
     Its `build_model()` returns a separate, fitted `NetworkClassifier` with this epoch's weights.
@@ -155,7 +155,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         y: ArrayLike,
         X_val: ArrayLike | None = None,
         y_val: ArrayLike | None = None,
-        callback: Callable[[Progress], bool | None] | None = None,
+        callback: Callable[[TrainingProgress], bool | None] | None = None,
     ) -> Self:
         """Train the network.
 
@@ -168,41 +168,49 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         X_val, y_val : array-like, default=None
             A validation set, which selects the epoch to keep. "br" trains on it instead.
         callback : callable, default=None
-            Receives a `Progress` after each epoch, and returns True to stop training.
+            Receives a `TrainingProgress` after each epoch, and returns True to stop training.
         """
         checks.check_parameters(self)
         trainer, options = TRAINERS[self.trainer], checks.check_trainer_options(self)
         X = check_rows(self, X, fitting=True)
-        self.classes_, classes = encode_classes(y, len(X))
+        self.classes_, class_indices = encode_classes(y, len(X))
         validation = checks.check_validation_set(self, X_val, y_val)
         if validation and trainer.regularizes:
-            X, classes = np.vstack([X, validation[0]]), np.append(classes, validation[1])
+            X, class_indices = (
+                np.vstack([X, validation[0]]),
+                np.append(class_indices, validation[1]),
+            )
             validation = None
-        self._network, self._codes = network, codes = self._build_network(X.shape[1])
+        self._network, self._codes = network, class_targets = self._build_network(X.shape[1])
         checks.check_memory(self.trainer, network, len(X))
 
         is_softmax = isinstance(network.output, Softmax)
         loss = CROSS_ENTROPY if is_softmax and not trainer.least_squares else SQUARED_ERROR
-        mean_target = codes @ np.bincount(classes) / len(classes)
+        mean_target = class_targets @ np.bincount(class_indices) / len(class_indices)
         # Linear outputs are trained on centered targets, so that the decay shrinks to the mean.
         self._offset = offset = mean_target * isinstance(network.output, Linear)
         self._input_layer = InputLayer(X)
         self.sources_, self.loss_name_ = network.sources, loss.name
         self.effective_parameters_: float | None = None
 
-        def build_objective(X: FloatArray, classes: IndexArray, alpha: float = 0.0) -> Objective:
-            targets = (codes - offset[:, None]).take(classes, axis=1)
+        def build_objective(
+            X: FloatArray, class_indices: IndexArray, alpha: float = 0.0
+        ) -> Objective:
+            targets = (class_targets - offset[:, None]).take(class_indices, axis=1)
             return Objective(network, loss, self._input_layer(X), targets, alpha)
 
         is_default = self.alpha == "auto" or trainer.regularizes
         # The default decay is lower where it would outweigh few samples.
         alpha = min(len(X) / 400, 0.6) if is_default else float(self.alpha)
-        objective, calibration = build_objective(X, classes, alpha), validation or (X, classes)
+        objective, calibration = (
+            build_objective(X, class_indices, alpha),
+            validation or (X, class_indices),
+        )
 
-        def report_progress(result: Result) -> bool | None:
+        def report_progress(result: TrainingResult) -> bool | None:
             assert callback is not None
             build = partial(copy.copy(self)._store_result, result, objective.alpha, *calibration)
-            return callback(Progress(result.curves, build))
+            return callback(TrainingProgress(result.curves, build))
 
         with limit_blas_threads():
             result = train_weights(
@@ -301,15 +309,19 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
     def _build_network(self, feature_count: int) -> tuple[Network, FloatArray]:
         """Return the architecture, and the target outputs of each class."""
         kind, target, class_count = NETWORKS[self.network], TARGETS[self.target], len(self.classes_)
-        codes = target.make_codes(class_count)
+        class_targets = target.make_targets(class_count)
         # Not for br, whose estimate of the noise depends on the number of errors.
         linear = ZeroSumLinear() if (self.trainer, self.target) == ("lm", "one_hot") else Linear()
         output = target.make_activation(class_count) if kind.bounded_outputs else linear
-        sizes = [feature_count, *checks.check_hidden_sizes(self.hidden_layer_sizes), len(codes)]
-        return Network(sizes, ACTIVATIONS[self.activation], output, kind.cascade), codes
+        sizes = [
+            feature_count,
+            *checks.check_hidden_sizes(self.hidden_layer_sizes),
+            len(class_targets),
+        ]
+        return Network(sizes, ACTIVATIONS[self.activation], output, kind.cascade), class_targets
 
     def _store_result(
-        self, result: Result, alpha: float, X: FloatArray, classes: IndexArray
+        self, result: TrainingResult, alpha: float, X: FloatArray, class_indices: IndexArray
     ) -> Self:
         """Store the weights and the history, and calibrate the probabilities on `X`."""
         weights, self.curves_, self.best_epoch_, self.stop_reason_ = result
@@ -320,7 +332,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         if not isinstance(self._network.output, Softmax):
             rows = slice(None, None, 1 + len(X) // MAX_CALIBRATION_ROWS)
             scores = compute_class_scores(self._compute_outputs(X[rows]), self._codes)
-            self._logit_scale, _ = fit_logit_scale(scores.T, classes[rows], MAX_LOGIT_SCALE)
+            self._logit_scale, _ = fit_logit_scale(scores.T, class_indices[rows], MAX_LOGIT_SCALE)
         return self
 
     def _compute_outputs(self, X: FloatArray) -> FloatArray:

@@ -13,7 +13,7 @@ class Target(NamedTuple):
     """An entry of `TARGETS`. Both functions take the number of classes."""
 
     help: str
-    make_codes: Callable[[int], FloatArray]  # one column of target outputs per class
+    make_targets: Callable[[int], FloatArray]  # one column of target outputs per class
     make_activation: Callable[[int], OutputActivation]  # for networks with bounded outputs
 
 
@@ -27,7 +27,7 @@ TARGETS = {
 }
 
 
-def compute_class_scores(outputs: FloatArray, codes: FloatArray) -> FloatArray:
-    """Return minus the squared distance to each class's code, shifted to a maximum of zero."""
-    scores = 2 * codes.T @ outputs - (codes * codes).sum(axis=0)[:, None]
+def compute_class_scores(outputs: FloatArray, class_targets: FloatArray) -> FloatArray:
+    """Return minus the squared distance to each class's target, shifted to a maximum of zero."""
+    scores = 2 * class_targets.T @ outputs - (class_targets * class_targets).sum(axis=0)[:, None]
     return scores - scores.max(axis=0)

@@ -11,7 +11,7 @@ from wineclass.core.validation import FloatArray
 from wineclass.network.objective import Function, Point
 
 # A trainer yields one point per epoch, and returns if it finds no lower one.
-type Steps = Generator[Point]
+type Iterates = Generator[Point]
 type Curves = dict[str, list[float]]
 
 MIN_GRADIENT = 1e-9
@@ -30,7 +30,7 @@ class Trainer:
     """
 
     name: str
-    steps: Callable[..., Steps]  # takes the objective, the initial point and any options
+    steps: Callable[..., Iterates]  # takes the objective, the initial point and any options
     patience: int = 5  # the default number of epochs over which improvement is measured
     least_squares: bool = False  # whether it needs the squared error and a Gauss-Newton matrix
     regularizes: bool = False  # whether it sets its own weight decay and stopping criterion
@@ -42,7 +42,7 @@ class Trainer:
         return list(inspect.signature(self.steps).parameters)[2:]
 
 
-class Result(NamedTuple):
+class TrainingResult(NamedTuple):
     """The weights of `best_epoch`, and the history of training."""
 
     weights: FloatArray
@@ -61,9 +61,9 @@ def train_weights(
     patience: int | None = None,
     tol: float = 0.0,
     validation: Callable[[FloatArray], float] | None = None,
-    callback: Callable[[Result], bool | None] | None = None,
+    callback: Callable[[TrainingResult], bool | None] | None = None,
     options: Mapping[str, float] | None = None,
-) -> Result:
+) -> TrainingResult:
     """Train until a stopping criterion holds, and return the best weights.
 
     The best have the lowest validation loss or, without one, the lowest objective. A trainer
@@ -100,13 +100,15 @@ def train_weights(
         if score < best_scores[-1] or trainer.regularizes:
             weights, best_epoch = point.weights, epoch
         best_scores.append(min(best_scores[-1], score))
-        if callback and callback(Result(point.weights, copy_curves(), epoch, "it was asked to")):
+        if callback and callback(
+            TrainingResult(point.weights, copy_curves(), epoch, "it was asked to")
+        ):
             reason = "it was asked to"
             break
         if not trainer.regularizes and _has_stalled(best_scores, patience, tol):
             reason = f"the {'validation' if validation else 'training'} loss no longer improved"
             break
-    return Result(weights, curves, best_epoch, reason)
+    return TrainingResult(weights, curves, best_epoch, reason)
 
 
 def _has_stalled(best_scores: list[float], patience: int, tol: float) -> bool:

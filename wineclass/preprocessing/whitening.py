@@ -114,12 +114,12 @@ def compute_whitening_factor(X: FloatArray, y: ArrayLike | None, covariance_of: 
 
 
 def _select_class(y: ArrayLike | None, n_rows: int, label: Any) -> Any:
-    classes, codes = encode_labels(y, n_rows)
-    if label not in (known := classes.tolist()):
+    classes, class_indices = encode_labels(y, n_rows)
+    if label not in (labels := classes.tolist()):
         raise InputError(
-            f"covariance_of names no class, {label!r}: choose from {known}, or None for all rows."
+            f"covariance_of names no class, {label!r}: choose from {labels}, or None for all rows."
         )
-    return codes == known.index(label)
+    return class_indices == labels.index(label)
 
 
 def _compute_decorrelating_factor(Z: FloatArray) -> FloatArray:

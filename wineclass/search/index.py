@@ -54,7 +54,7 @@ class Index:
         if self._is_small(set_count * k):
             sums = self.compute_sums(centers.reshape(-1, feature_count)).reshape(set_count, k, -1)
             labels = sums.argmin(axis=1)
-            return sums.min(axis=1), labels, count_codes(labels, k)
+            return sums.min(axis=1), labels, count_labels(labels, k)
         shape = set_count, *self._tiles[:, 0].shape
         costs, labels = np.empty(shape), np.empty(shape, np.int32)
         sizes = np.zeros((set_count, k), np.intp)
@@ -106,12 +106,12 @@ class Index:
         return build_tree(self.rows)
 
 
-def count_codes(codes: IndexArray, code_count: int, weights: FloatArray | None = None) -> Any:
-    """Apply `numpy.bincount` to each row of `codes`."""
-    size = len(codes) * code_count
-    bins = (codes + np.arange(0, size, code_count)[:, None]).ravel()
+def count_labels(labels: IndexArray, label_count: int, weights: FloatArray | None = None) -> Any:
+    """Apply `numpy.bincount` to each row of `labels`."""
+    size = len(labels) * label_count
+    bins = (labels + np.arange(0, size, label_count)[:, None]).ravel()
     counts = np.bincount(bins, None if weights is None else weights.ravel(), size)
-    return counts.reshape(-1, code_count)
+    return counts.reshape(-1, label_count)
 
 
 def allocate_neighbors(query_count: int, k: int) -> tuple[FloatArray, IndexArray]:

@@ -9,20 +9,20 @@ from wineclass.core.validation import FloatArray
 from wineclass.network.line_search import search_line
 from wineclass.network.objective import Function, Point
 from wineclass.network.trainers.descent import multiply_hessian
-from wineclass.network.training import Steps
+from wineclass.network.training import Iterates
 
 
-def iterate_fletcher_reeves(function: Function, point: Point) -> Steps:
+def iterate_fletcher_reeves(function: Function, point: Point) -> Iterates:
     return _iterate_conjugate(function, point, lambda g, old, d: g.dot(g) / old.dot(old) * d - g)
 
 
-def iterate_polak_ribiere(function: Function, point: Point) -> Steps:
+def iterate_polak_ribiere(function: Function, point: Point) -> Iterates:
     return _iterate_conjugate(
         function, point, lambda g, old, d: g.dot(g - old) / old.dot(old) * d - g
     )
 
 
-def iterate_powell_beale(function: Function, point: Point) -> Steps:
+def iterate_powell_beale(function: Function, point: Point) -> Iterates:
     """Keep each direction conjugate also to the first direction of its restart cycle."""
     cycle: list[FloatArray] = []  # that direction, and the change of gradient along it
 
@@ -43,7 +43,7 @@ def _iterate_conjugate(
     function: Function,
     point: Point,
     update: Callable[[FloatArray, FloatArray, FloatArray], FloatArray],
-) -> Steps:
+) -> Iterates:
     """Search along each ``update(gradient, old_gradient, old_direction)``, with restarts."""
     direction, is_steepest = -point.gradient, True
     change = -min(point.value, float(np.linalg.norm(direction)))
@@ -64,7 +64,7 @@ def _iterate_conjugate(
             direction = -point.gradient
 
 
-def iterate_scaled(function: Function, point: Point, damping: float = 5e-7) -> Steps:
+def iterate_scaled(function: Function, point: Point, damping: float = 5e-7) -> Iterates:
     """Run Møller's method, which replaces the line search by a damped curvature estimate."""
     direction, curvature = -point.gradient, None
     for epoch in count(1):

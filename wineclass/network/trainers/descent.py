@@ -4,28 +4,28 @@ import numpy as np
 
 from wineclass.core.validation import FloatArray
 from wineclass.network.objective import Function, Point
-from wineclass.network.training import Steps
+from wineclass.network.training import Iterates
 
 
-def iterate_descent(function: Function, point: Point, rate: float | None = None) -> Steps:
+def iterate_descent(function: Function, point: Point, rate: float | None = None) -> Iterates:
     return _iterate_steps(function, point, rate, momentum=0.0, adapt=False)
 
 
 def iterate_momentum(
     function: Function, point: Point, rate: float | None = None, momentum: float = 0.9
-) -> Steps:
+) -> Iterates:
     return _iterate_steps(function, point, rate, momentum, adapt=False)
 
 
 def iterate_adaptive(
     function: Function, point: Point, rate: float | None = None, momentum: float = 0.9
-) -> Steps:
+) -> Iterates:
     return _iterate_steps(function, point, rate, momentum, adapt=True)
 
 
 def _iterate_steps(
     function: Function, point: Point, rate: float | None, momentum: float, adapt: bool
-) -> Steps:
+) -> Iterates:
     """With `adapt`, raise the rate while the objective decreases, and reject increases over 4%."""
     rate = rate or estimate_stable_rate(function, point)
     step = np.zeros_like(point.weights)
@@ -40,7 +40,7 @@ def _iterate_steps(
         yield point
 
 
-def iterate_resilient(function: Function, point: Point, first_step: float = 0.01) -> Steps:
+def iterate_resilient(function: Function, point: Point, first_step: float = 0.01) -> Iterates:
     """Give each weight its own step size, which grows while its gradient keeps its sign."""
     sizes = np.full_like(point.weights, first_step)
     signs = np.sign(point.gradient)

@@ -6,7 +6,7 @@ from numpy.linalg import LinAlgError
 
 from wineclass.network.gauss_newton import System, build_system, count_errors
 from wineclass.network.objective import Objective, Point
-from wineclass.network.training import Steps
+from wineclass.network.training import Iterates
 
 MIN_DAMPING, MAX_DAMPING = 1e-20, 1e10
 MIN_ALPHA = 1e-6
@@ -14,13 +14,13 @@ PRIOR_SAMPLES = 3
 CONVERGENCE_TOLERANCE = 1e-4
 
 
-def iterate_marquardt(objective: Objective, point: Point, damping: float = 1.0) -> Steps:
+def iterate_marquardt(objective: Objective, point: Point, damping: float = 1.0) -> Iterates:
     while result := _find_step(objective, build_system(objective, point.weights), point, damping):
         point, damping = result
         yield point
 
 
-def iterate_bayesian(objective: Objective, point: Point, damping: float = 1.0) -> Steps:
+def iterate_bayesian(objective: Objective, point: Point, damping: float = 1.0) -> Iterates:
     """After each step, set the weight decay to the value that maximizes the evidence.
 
     `objective.alpha` is MacKay's α/β, the noise's variance over the weights' variance. Labels

@@ -5,7 +5,7 @@ import numpy as np
 from wineclass.core.validation import FloatArray
 from wineclass.network.line_search import search_line
 from wineclass.network.objective import Function, Point
-from wineclass.network.training import Steps
+from wineclass.network.training import Iterates
 
 MAX_STEPS = 200
 MAX_STORED_VALUES = 2**24
@@ -47,17 +47,17 @@ class InverseHessian:
         return residual + (corrections @ inverse).dot(steps)
 
 
-def iterate_bfgs(function: Function, point: Point) -> Steps:
+def iterate_bfgs(function: Function, point: Point) -> Iterates:
     capacity = min(MAX_STEPS, max(5, MAX_STORED_VALUES // (2 * point.weights.size)))
     return _iterate_secant(function, point, capacity)
 
 
-def iterate_one_step(function: Function, point: Point) -> Steps:
+def iterate_one_step(function: Function, point: Point) -> Iterates:
     """Run Battiti's method: BFGS that stores only the last step."""
     return _iterate_secant(function, point, capacity=1)
 
 
-def _iterate_secant(function: Function, point: Point, capacity: int) -> Steps:
+def _iterate_secant(function: Function, point: Point, capacity: int) -> Iterates:
     inverse = InverseHessian(point.weights.size, capacity)
     while True:
         old, direction = point, -(inverse @ point.gradient)

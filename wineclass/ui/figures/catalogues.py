@@ -10,10 +10,10 @@ from wineclass.data.dataset import Dataset
 from wineclass.inference.holdout import get_covariances, get_errors
 from wineclass.inference.representativeness import Representativeness
 from wineclass.ui.figures.style import (
-    GREY,
-    INK,
-    SOFT,
-    WINE,
+    ACCENT_COLOR,
+    MUTED_TEXT_COLOR,
+    NEUTRAL_COLOR,
+    TEXT_COLOR,
     Figure,
     FigureSpec,
     append_unit,
@@ -41,7 +41,12 @@ def plot_class_fractions(fractions: pd.DataFrame, predicted: pd.Series | None = 
         estimate,
         list(assign_class_colors(fractions.index).values()),
         None,
-        error_x={"array": high - estimate, "arrayminus": estimate - low, "color": INK, "width": 3},
+        error_x={
+            "array": high - estimate,
+            "arrayminus": estimate - low,
+            "color": TEXT_COLOR,
+            "width": 3,
+        },
         customdata=np.column_stack([low, high]),
         hoverinfo="all",
         hovertemplate="%{x:.1%} (%{customdata[0]:.1%} to %{customdata[1]:.1%})<extra></extra>",
@@ -53,7 +58,7 @@ def plot_class_fractions(fractions: pd.DataFrame, predicted: pd.Series | None = 
             "symbol": "diamond",
             "size": 8,
             "color": "#fff",
-            "line": {"color": INK, "width": 1},
+            "line": {"color": TEXT_COLOR, "width": 1},
         }
         traces.append(
             {"type": "scatter", "mode": "markers", "x": predicted[fractions.index].to_numpy()}
@@ -89,7 +94,7 @@ def plot_purity_curve(
         build_line(x, y, "purity", mode="lines", customdata=thresholds, hovertemplate=hover),
     ]
     if purity is not None:
-        line = {"color": SOFT, "width": 1, "dash": "dash"}
+        line = {"color": MUTED_TEXT_COLOR, "width": 1, "dash": "dash"}
         traces.append(
             build_line([0, 1], [purity] * 2, "target", mode="lines", line=line, hoverinfo="skip")
         )
@@ -97,7 +102,7 @@ def plot_purity_curve(
         point = [[np.interp(threshold, thresholds, values)] for values in (x, y)]
         style: FigureSpec = {
             "mode": "markers",
-            "marker": {"size": 11, "color": INK},
+            "marker": {"size": 11, "color": TEXT_COLOR},
             "hovertemplate": hover,
         }
         traces.append(build_line(point[0], point[1], "selection", customdata=[threshold], **style))
@@ -148,7 +153,7 @@ def build_error_ellipse(sample: Dataset, x: str, y: str, probability: float = 0.
     circle = np.column_stack([np.cos(angles), np.sin(angles)])
     points = sample.X.to_numpy()[0, indices] + (circle * radii) @ axes.T
     name = f"{probability:.0%} error ellipse"
-    return build_line(points[:, 0], points[:, 1], name, INK, mode="lines", hoverinfo="skip")
+    return build_line(points[:, 0], points[:, 1], name, TEXT_COLOR, mode="lines", hoverinfo="skip")
 
 
 def _build_histograms(
@@ -161,8 +166,8 @@ def _build_histograms(
         return []
     edges = np.histogram_bin_edges(ranges, BIN_COUNT)
     styles = [
-        ("training table, at the samples' class mix", GREY, "tozeroy"),
-        ("samples", WINE, "none"),
+        ("training table, at the samples' class mix", NEUTRAL_COLOR, "tozeroy"),
+        ("samples", ACCENT_COLOR, "none"),
     ]
     traces = []
     for column, row_weights, (name, color, fill) in zip(columns, weights, styles, strict=True):

@@ -9,10 +9,10 @@ import pandas as pd
 from wineclass.evaluation.authenticity import DETECTION_LEVEL
 from wineclass.inference.claims import ClaimVerifier
 from wineclass.ui.figures.style import (
-    GREY,
-    INK,
+    ACCENT_COLOR,
+    NEUTRAL_COLOR,
     PALETTE,
-    WINE,
+    TEXT_COLOR,
     Figure,
     FigureSpec,
     assign_class_markers,
@@ -58,8 +58,8 @@ def plot_acceptance(
     means = training[_DISTANCES].mean().clip(lower=1e-9).to_numpy()
     shares = np.sin(np.linspace(0, np.pi / 2, 60)) ** 2
     x, y = np.log1p(limit * np.column_stack([shares, 1 - shares]) / means).T
-    traces = [build_line(x, y, "distance limit", INK, mode="lines", hoverinfo="skip")]
-    layers = [("training, held out", training, GREY, "circle")]
+    traces = [build_line(x, y, "distance limit", TEXT_COLOR, mode="lines", hoverinfo="skip")]
+    layers = [("training, held out", training, NEUTRAL_COLOR, "circle")]
     if results is not None:
         rows = results[results["claimed"] == label]
         layers += [
@@ -68,7 +68,7 @@ def plot_acceptance(
                 ("consistent", "accepted", PALETTE[0], "circle"),
                 ("few values", "accepted: few values", PALETTE[0], "circle-open"),
                 ("blend", "rejected: blend", PALETTE[1], "diamond"),
-                ("outlier", "rejected: outlier", WINE, "x"),
+                ("outlier", "rejected: outlier", ACCENT_COLOR, "x"),
             )
             if finding != "few values" or (rows["finding"] == finding).any()
         ]
@@ -124,7 +124,7 @@ def plot_detection(detection: pd.DataFrame, classes: Sequence[Any]) -> FigureSpe
         "xref": "paper",
         "x0": 0,
         "x1": 1,
-        "line": {"color": GREY, "dash": "dot"},
+        "line": {"color": NEUTRAL_COLOR, "dash": "dot"},
     }
     return build_spec(
         traces,

@@ -11,9 +11,9 @@ from wineclass.evaluation.importance import PrincipalComponents
 from wineclass.preprocessing.channels import parse_headers
 from wineclass.ui.figures.samples import feature_pair
 from wineclass.ui.figures.style import (
-    GREY,
-    INK,
-    WINE,
+    ACCENT_COLOR,
+    NEUTRAL_COLOR,
+    TEXT_COLOR,
     Figure,
     FigureSpec,
     assign_class_colors,
@@ -76,7 +76,14 @@ def plot_spectra(data: Dataset, selection: tuple[float, float] | None = None) ->
 
 def shade_range(figure: FigureSpec, selection: tuple[float, float] | None) -> FigureSpec:
     """Return the figure with this range of its x axis shaded, if there is one."""
-    shade = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "fillcolor": GREY, "opacity": 0.25}
+    shade = {
+        "type": "rect",
+        "yref": "paper",
+        "y0": 0,
+        "y1": 1,
+        "fillcolor": NEUTRAL_COLOR,
+        "opacity": 0.25,
+    }
     shapes = [shade | {"x0": selection[0], "x1": selection[1]}] if selection else []
     return figure | {"layout": figure["layout"] | {"shapes": shapes}}
 
@@ -97,12 +104,17 @@ def plot_importances(ranking: pd.DataFrame) -> FigureSpec:
     """
     shown = ranking if "start" in ranking else ranking.head(MAX_BARS)
     values, title = shown["importance"].to_numpy(), "importance (increase in Brier score)"
-    errors = {"array": shown["high"].to_numpy() - values, "width": 0, "color": INK, "thickness": 1}
+    errors = {
+        "array": shown["high"].to_numpy() - values,
+        "width": 0,
+        "color": TEXT_COLOR,
+        "thickness": 1,
+    }
     if "start" in ranking:
         starts, ends = shown["start"].to_numpy(), shown["end"].to_numpy()
         bars = {"type": "bar", "x": (starts + ends) / 2, "y": values, "error_y": errors}
         bars |= {
-            "marker": {"color": WINE},
+            "marker": {"color": ACCENT_COLOR},
             "hovertext": shown.index.tolist(),
             "hoverinfo": "text+y",
         }
@@ -161,7 +173,7 @@ def plot_loadings(components: PrincipalComponents, component: str = "PC1") -> Fi
     return build_spec(
         [build_line(positions, loadings.to_numpy(), component, mode="lines")],
         xaxis=axis,
-        yaxis=build_axis(title, zeroline=True, zerolinecolor=GREY),
+        yaxis=build_axis(title, zeroline=True, zerolinecolor=NEUTRAL_COLOR),
     )
 
 
@@ -179,7 +191,7 @@ def plot_roc_curves(curves: Mapping[Any, pd.DataFrame]) -> FigureSpec:
     >>> curve = pd.DataFrame({"false_positive_rate": [0, 0.1, 1], "sensitivity": [0, 0.9, 1]})
     >>> figure = plot_roc_curves({"a": curve})
     """
-    traces = [build_line([0, 1], [0, 1], "chance", GREY, mode="lines", showlegend=False)]
+    traces = [build_line([0, 1], [0, 1], "chance", NEUTRAL_COLOR, mode="lines", showlegend=False)]
     names, scale = format_labels(curves, 16), {"range": [-0.02, 1.02], "tickformat": ".0%"}
     for label, color in assign_class_colors(curves).items():
         x, y = curves[label][["false_positive_rate", "sensitivity"]].to_numpy().T
@@ -201,8 +213,8 @@ def _get_channel_axis(features: Any) -> tuple[np.ndarray, FigureSpec]:
 
 def _build_feature_bars(values: pd.Series, title: str, **overrides: Any) -> FigureSpec:
     return build_spec(
-        [build_bars(values.to_numpy(), WINE, None, hoverinfo="x", **overrides)],
-        xaxis=build_axis(escape_text(title), zeroline=True, zerolinecolor=GREY),
+        [build_bars(values.to_numpy(), ACCENT_COLOR, None, hoverinfo="x", **overrides)],
+        xaxis=build_axis(escape_text(title), zeroline=True, zerolinecolor=NEUTRAL_COLOR),
         yaxis=build_category_axis(format_labels(values.index, 24).values(), downward=True),
         left=compute_margin(values.index, 24),
     )

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from wineclass.ui.figures.style import (
+    ACCENT_COLOR,
     DIVERGING,
-    GREY,
     LEGEND_ABOVE,
-    SOFT,
-    WINE,
+    MUTED_TEXT_COLOR,
+    NEUTRAL_COLOR,
     Figure,
     FigureSpec,
     build_axis,
@@ -51,16 +51,20 @@ def learning_curves(
     --------
     >>> figure = learning_curves({"train": [1.0, 0.4, 0.2]}, best_epoch=2)
     """
-    colors = {"train": SOFT, "validation": WINE}
+    colors = {"train": MUTED_TEXT_COLOR, "validation": ACCENT_COLOR}
     traces = [
         build_line(
-            list(range(len(losses))), list(losses), name, colors.get(name, GREY), mode="lines"
+            list(range(len(losses))),
+            list(losses),
+            name,
+            colors.get(name, NEUTRAL_COLOR),
+            mode="lines",
         )
         for name, losses in curves.items()
     ]
     if best_epoch is not None:
         losses = curves.get("validation", curves["train"])
-        marker = {"size": 11, "symbol": "circle-open", "color": WINE, "line": {"width": 2}}
+        marker = {"size": 11, "symbol": "circle-open", "color": ACCENT_COLOR, "line": {"width": 2}}
         label = {"text": "best", "textposition": "top center", "cliponaxis": False}
         traces.append(
             build_line([best_epoch], [losses[best_epoch]], "best epoch", marker=marker)
@@ -125,7 +129,7 @@ def network_diagram(
         if index == last:
             labels = [f"{label} {name}" for label, name in zip(labels, outputs, strict=False)]
         marker = {"size": 13, "color": layer.a[: len(y)], "colorscale": DIVERGING}
-        marker |= {"cmin": -1.2, "cmax": 1.2, "line": {"color": SOFT, "width": 1}}
+        marker |= {"cmin": -1.2, "cmax": 1.2, "line": {"color": MUTED_TEXT_COLOR, "width": 1}}
         traces.append(
             {
                 "type": "scatter",
@@ -203,7 +207,7 @@ def _build_skip_arcs(sources: Sequence[Sequence[int]]) -> list[FigureSpec]:
         | {"text": f"every unit of layer {source} also feeds every unit of layer {target}"}
         | {
             "x": source + (target - source) * fractions,
-            "line": {"color": WINE, "dash": "dash", "width": 1},
+            "line": {"color": ACCENT_COLOR, "dash": "dash", "width": 1},
         }
         | {"y": 1.05 + 0.2 * (target - source) / len(sources) * np.sin(np.pi * fractions)}
         for target, inputs in enumerate(sources, start=1)

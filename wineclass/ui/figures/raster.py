@@ -39,12 +39,12 @@ def add_background(figure: FigureSpec, pixels: NDArray[Any], limits: Limits) -> 
 
 
 def compute_density_colors(
-    points: NDArray[Any], codes: NDArray[Any], classes: Sequence[Any], limits: Limits
+    points: NDArray[Any], class_indices: NDArray[Any], classes: Sequence[Any], limits: Limits
 ) -> NDArray[Any]:
     """Return RGB values: a pixel has the mean color of its points, and is darker with more."""
     cells = _locate_cells(points, limits, WIDTH, HEIGHT)
     complements = 255 - get_palette(classes).T
-    weights = None, *(channel[codes] for channel in complements)
+    weights = None, *(channel[class_indices] for channel in complements)
     sums = np.array([np.bincount(cells, each, WIDTH * HEIGHT) for each in weights])
     size = 1 + sum(len(points) <= limit for limit in DOT_SIZE_LIMITS)
     dot = np.ones((1, size, size))
@@ -55,13 +55,13 @@ def compute_density_colors(
 
 
 def select_isolated_points(
-    points: NDArray[Any], codes: NDArray[Any], limits: Limits, count: int
+    points: NDArray[Any], class_indices: NDArray[Any], limits: Limits, count: int
 ) -> NDArray[np.intp]:
     """Return the indices of each class's `count` points with the fewest neighbors of that class."""
     cells = _locate_cells(points, limits, NEIGHBORHOOD_COUNT, NEIGHBORHOOD_COUNT)
     selected = []
-    for code in np.flatnonzero(np.bincount(codes)):
-        rows = np.flatnonzero(codes == code)
+    for class_index in np.flatnonzero(np.bincount(class_indices)):
+        rows = np.flatnonzero(class_indices == class_index)
         densities = np.bincount(cells[rows])[cells[rows]]
         selected.append(rows[np.argpartition(densities, min(count, len(rows)) - 1)[:count]])
     return np.concatenate(selected)

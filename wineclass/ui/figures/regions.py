@@ -10,7 +10,7 @@ from plotly.colors import hex_to_rgb
 from wineclass.data.dataset import Dataset
 from wineclass.ui.figures.raster import add_background, get_palette
 from wineclass.ui.figures.samples import build_scatter
-from wineclass.ui.figures.style import INK, Figure, FigureSpec, build_line
+from wineclass.ui.figures.style import TEXT_COLOR, Figure, FigureSpec, build_line
 
 OUTLIER_COLOR = "#b8b8b8"
 MIN_OPACITY, MAX_OPACITY = 0.04, 0.36
@@ -62,7 +62,10 @@ def plot_regions(
         markers["outlier"] = (None, None), {"symbol": "square", "color": OUTLIER_COLOR}
     if sample is not None:
         outline = {"color": "#fff", "width": 1}
-        markers["sample"] = sample, {"symbol": "star", "size": 16, "color": INK, "line": outline}
+        markers["sample"] = (
+            sample,
+            {"symbol": "star", "size": 16, "color": TEXT_COLOR, "line": outline},
+        )
     for name, ((sample_x, sample_y), marker) in markers.items():
         figure["data"].append(
             build_line([sample_x], [sample_y], name, mode="markers", marker=marker)

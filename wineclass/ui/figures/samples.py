@@ -15,7 +15,7 @@ from wineclass.ui.figures.raster import (
 )
 from wineclass.ui.figures.style import (
     DIVERGING,
-    INK,
+    TEXT_COLOR,
     Figure,
     FigureSpec,
     append_unit,
@@ -137,10 +137,14 @@ def feature_pair(data: Dataset, x: str, y: str) -> FigureSpec:
     if len(rows) <= MAX_MARKERS:
         return build_scatter(data, x, y)
     points, limits = points[rows], [*map(compute_range, points.T)]
-    codes = pd.Index(data.classes).get_indexer(data.labels[rows])
+    class_indices = pd.Index(data.classes).get_indexer(data.labels[rows])
     count = max(MAX_ISOLATED_MARKERS // len(data.classes), 1)
-    figure = build_scatter(data, x, y, rows[select_isolated_points(points, codes, limits, count)])
-    add_background(figure, compute_density_colors(points, codes, data.classes, limits), limits)
+    figure = build_scatter(
+        data, x, y, rows[select_isolated_points(points, class_indices, limits, count)]
+    )
+    add_background(
+        figure, compute_density_colors(points, class_indices, data.classes, limits), limits
+    )
     for trace in figure["data"]:
         trace["marker"]["size"] = 4.5  # or else the isolated rows would seem to be the typical ones
     # A click on the legend would hide a class's markers but not its density.
@@ -206,11 +210,16 @@ def clusters(
             for note, label in zip(notes, kmeans.cluster_classes_, strict=True)
         ]
         fills = [assign_class_colors(classes)[label] for label in kmeans.cluster_classes_]
-    marker = {"size": 17, "symbol": "cross", "color": fills, "line": {"color": INK, "width": 2}}
+    marker = {
+        "size": 17,
+        "symbol": "cross",
+        "color": fills,
+        "line": {"color": TEXT_COLOR, "width": 2},
+    }
     traces = [
         build_paths(stars, "#d5cfd7", 1),
         *_build_class_traces(points, np.asarray(labels), classes, table.index),
-        build_paths(centers.swapaxes(0, 1), INK, 1.5),
+        build_paths(centers.swapaxes(0, 1), TEXT_COLOR, 1.5),
         build_line(
             centers[-1, :, 0],
             centers[-1, :, 1],
@@ -259,7 +268,10 @@ def plot_silhouettes(silhouettes: pd.DataFrame, kmeans: Any) -> FigureSpec:
         y += [*(start + np.arange(len(values) + 1)).repeat(2), None]
         start += len(values) + gap
     style = {"mode": "none", "fill": "toself", "hoverinfo": "skip"}
-    mean, dashes = silhouettes["silhouette"].mean(), {"color": INK, "dash": "dash", "width": 1}
+    mean, dashes = (
+        silhouettes["silhouette"].mean(),
+        {"color": TEXT_COLOR, "dash": "dash", "width": 1},
+    )
     return build_spec(
         [
             *(
@@ -322,12 +334,12 @@ def _build_class_traces(
     points: NDArray[Any], labels: NDArray[Any], classes: list[Any], notes: Any
 ) -> Any:
     """Return a scatter trace per class, with evenly spaced rows if the table is large."""
-    codes = pd.Index(classes).get_indexer(labels)
+    class_indices = pd.Index(classes).get_indexer(labels)
     complete = ~np.isnan(points).any(axis=1)
     traces, names = [], format_labels(classes, 16)
     max_count = MAX_MARKERS // len(classes) if complete.sum() > MAX_MARKERS else len(points)
-    for code, (label, marker) in enumerate(assign_class_markers(classes).items()):
-        rows = np.flatnonzero((codes == code) & complete)
+    for class_index, (label, marker) in enumerate(assign_class_markers(classes).items()):
+        rows = np.flatnonzero((class_indices == class_index) & complete)
         rows = rows[_subsample_rows(len(rows), max_count)]
         traces.append(
             {"type": "scatter", "mode": "markers", "name": names[label]}

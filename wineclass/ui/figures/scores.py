@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from wineclass.ui.figures.style import (
-    GREY,
-    INK,
+    ACCENT_COLOR,
     LEGEND_ABOVE,
-    SOFT,
-    WINE,
+    MUTED_TEXT_COLOR,
+    NEUTRAL_COLOR,
+    TEXT_COLOR,
     Figure,
     FigureSpec,
     assign_class_colors,
@@ -79,7 +79,7 @@ def confusion_matrix(counts: pd.DataFrame) -> FigureSpec:
     numbers |= {"text": labels[rows, columns].tolist()}
     numbers["textfont"] = {
         "size": 13 if class_count < 5 else 7 if has_many_classes else 9,
-        "color": INK,
+        "color": TEXT_COLOR,
     }
 
     names = format_class_labels(counts.index, 14)
@@ -137,9 +137,9 @@ def accuracy_bars(accuracies: pd.Series, chosen: str | None = None) -> FigureSpe
     ]
     return build_spec(
         [
-            build_bars(values, GREY, labels, hoverinfo="none"),
+            build_bars(values, NEUTRAL_COLOR, labels, hoverinfo="none"),
             # A trace of its own, because a page redraws the whole chart if a bar's color changes.
-            build_bars(values * (accuracies.index == chosen), WINE, None),
+            build_bars(values * (accuracies.index == chosen), ACCENT_COLOR, None),
         ],
         barmode="overlay",
         xaxis=build_axis("accuracy on the test rows", range=[0, 1], tickformat=".0%"),
@@ -175,7 +175,9 @@ def accuracy_by_k(accuracies: pd.DataFrame, chosen: int | None = None) -> Figure
         [spread, build_line(ks, np.median(values, axis=1), "median")],
         xaxis=build_axis("number of clusters, k", tickvals=ks, range=[ks[0] - 0.5, ks[-1] + 0.5]),
         yaxis=build_axis("accuracy", tickformat=".0%", range=compute_accuracy_range(values)),
-        shapes=[marker | {"line": {"color": SOFT, "dash": "dot", "width": 1}}] if chosen else [],
+        shapes=[marker | {"line": {"color": MUTED_TEXT_COLOR, "dash": "dot", "width": 1}}]
+        if chosen
+        else [],
         left=58,
     )
 
@@ -202,7 +204,7 @@ def plot_curves(table: pd.DataFrame, title: str, number_format: str = "") -> Fig
     >>> figure = plot_curves(pd.DataFrame({"test": [0.9, 0.95]}).rename_axis("k"), "accuracy")
     """
     x, has_legend = table.index.tolist(), table.shape[1] > 1
-    columns = zip(table.items(), [WINE, GREY], strict=False)
+    columns = zip(table.items(), [ACCENT_COLOR, NEUTRAL_COLOR], strict=False)
     return build_spec(
         [build_line(x, values.to_numpy(), name, color) for (name, values), color in columns],
         xaxis=build_axis(table.index.name, **({"dtick": 1} if x[-1] < 13 else {})),
@@ -238,8 +240,8 @@ def score_intervals(table: pd.DataFrame, score: str = "accuracy") -> FigureSpec:
     number = ".2f" if score == "log_loss" else ".1%"
     traces = []
     for tied, name, color in (
-        (True, "not significantly less accurate than the best", WINE),
-        (False, "less accurate", GREY),
+        (True, "not significantly less accurate than the best", ACCENT_COLOR),
+        (False, "less accurate", NEUTRAL_COLOR),
     ):
         rows = table[table["tied_with_best"].fillna(True) == tied]
         error_bars = {

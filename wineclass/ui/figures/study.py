@@ -3,9 +3,9 @@
 import pandas as pd
 
 from wineclass.ui.figures.style import (
-    GREY,
-    INK,
-    WINE,
+    ACCENT_COLOR,
+    NEUTRAL_COLOR,
+    TEXT_COLOR,
     Figure,
     FigureSpec,
     assign_class_colors,
@@ -39,13 +39,13 @@ def published_and_ours(table: pd.DataFrame) -> FigureSpec:
     """
     rows = list(range(len(table)))
     ours = build_line(table["ours"].to_numpy(), rows, "ours", mode="markers", hoverinfo="x+name")
-    ours["marker"] = {"size": 8, "color": WINE}
+    ours["marker"] = {"size": 8, "color": ACCENT_COLOR}
     if "low" in table:
-        ours["error_x"] = {"width": 0, "color": GREY}
+        ours["error_x"] = {"width": 0, "color": NEUTRAL_COLOR}
         ours["error_x"]["array"] = (table["high"] - table["ours"]).to_numpy()
         ours["error_x"]["arrayminus"] = (table["ours"] - table["low"]).to_numpy()
     published = build_line(table["published"].to_numpy(), rows, "published", mode="markers")
-    published["marker"] = {"size": 13, "symbol": "circle-open", "color": INK}
+    published["marker"] = {"size": 13, "symbol": "circle-open", "color": TEXT_COLOR}
     published["hoverinfo"] = "x+name"
     return build_spec(
         [ours, published],
@@ -116,12 +116,12 @@ def best_runs(runs: pd.DataFrame) -> FigureSpec:
     """
     best = runs.loc[runs.groupby(["network", "layers"])["mse"].idxmin()]
     networks = pd.Index(best["network"].unique())
-    colors = {1: "#d9a9b9", 2: "#b0607c", 3: WINE}
+    colors = {1: "#d9a9b9", 2: "#b0607c", 3: ACCENT_COLOR}
     traces = [
         {"type": "bar", "name": f"{layers} layer{'s' * (layers != 1)}", "hoverinfo": "y+name"}
         | {"x": networks.get_indexer(rows["network"]), "y": rows["mse"].to_numpy()}
         | {"text": (rows["trainer"] + " " + rows["neurons"].astype(str)).tolist()}
-        | {"marker": {"color": colors.get(layers, GREY)}}
+        | {"marker": {"color": colors.get(layers, NEUTRAL_COLOR)}}
         for layers, rows in best.groupby("layers")
     ]
     return build_spec(

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 
 type FigureSpec = dict[str, Any]
 
-INK, SOFT, GREY, GRID, WINE = "#22202a", "#625e6b", "#b9b3bd", "#eeebee", "#7a1f3d"
+TEXT_COLOR, MUTED_TEXT_COLOR = "#22202a", "#625e6b"
+NEUTRAL_COLOR, GRID_COLOR, ACCENT_COLOR = "#b9b3bd", "#eeebee", "#7a1f3d"
 # Okabe and Ito's colors, then Paul Tol's muted ones: both are safe for color-blind readers.
 PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#999933"]
 PALETTE += ["#882255", "#44aa99", "#117733", "#777777"]
@@ -95,8 +96,13 @@ def compute_margin(labels: Iterable[Any], max_length: int) -> int:
 
 
 def build_axis(title: str = "", **overrides: Any) -> FigureSpec:
-    title_spec = {"text": title, "standoff": 6, "font": {"size": 11, "color": SOFT}}
-    defaults = {"gridcolor": GRID, "zeroline": False, "fixedrange": True, "exponentformat": "e"}
+    title_spec = {"text": title, "standoff": 6, "font": {"size": 11, "color": MUTED_TEXT_COLOR}}
+    defaults = {
+        "gridcolor": GRID_COLOR,
+        "zeroline": False,
+        "fixedrange": True,
+        "exponentformat": "e",
+    }
     defaults["ticklabeloverflow"] = "allow"  # or else plotly measures each label at each redraw
     return {"title": title_spec, **defaults, **overrides}
 
@@ -139,12 +145,16 @@ def build_spec(
     **layout: Any,
 ) -> FigureSpec:
     shared = {
-        "font": {"family": "Inter, system-ui, sans-serif", "size": 11, "color": INK},
+        "font": {"family": "Inter, system-ui, sans-serif", "size": 11, "color": TEXT_COLOR},
         "margin": {"l": left, "r": right, "t": top, "b": bottom, "pad": 3, "autoexpand": False},
         "paper_bgcolor": "#fff",
         "plot_bgcolor": "#fff",
         "hovermode": "closest",
-        "hoverlabel": {"bgcolor": "#fff", "bordercolor": GREY, "font": {"color": INK}},
+        "hoverlabel": {
+            "bgcolor": "#fff",
+            "bordercolor": NEUTRAL_COLOR,
+            "font": {"color": TEXT_COLOR},
+        },
         "dragmode": False,
         "showlegend": False,
     }
@@ -159,7 +169,9 @@ def build_band(
     return {"type": "scatter", "mode": "none", "fill": "toself", "fillcolor": "#f0dde4", **outline}
 
 
-def build_line(x: Any, y: Any, name: str, color: str = WINE, **overrides: Any) -> FigureSpec:
+def build_line(
+    x: Any, y: Any, name: str, color: str = ACCENT_COLOR, **overrides: Any
+) -> FigureSpec:
     style = {"type": "scatter", "mode": "lines+markers", "line": {"color": color, "width": 2}}
     return {**style, "marker": {"size": 5}, "x": x, "y": y, "name": name, **overrides}
 

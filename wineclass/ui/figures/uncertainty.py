@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from wineclass.ui.figures.style import (
-    GREY,
+    ACCENT_COLOR,
     LEGEND_ABOVE,
+    NEUTRAL_COLOR,
     PALETTE,
-    WINE,
     Figure,
     FigureSpec,
     assign_class_colors,
@@ -26,7 +26,7 @@ from wineclass.ui.figures.style import (
 )
 
 MAX_BARS = 8
-VERDICT_COLORS = {"clear": PALETTE[0], "ambiguous": PALETTE[1], "none": GREY}
+VERDICT_COLORS = {"clear": PALETTE[0], "ambiguous": PALETTE[1], "none": NEUTRAL_COLOR}
 
 
 @Figure
@@ -64,7 +64,8 @@ def probability_bars(
         if series is not None:
             values = series.reindex(shown).to_numpy()
             labels = [f"{p:.3f}" for p in values]
-            labels[0] += f" {name}" * is_compared  # a legend would not fit in a narrow card
+            if is_compared:  # a legend would not fit in a narrow card
+                labels[0] += f" {name}"
             traces.append(build_bars(values, bar_colors, labels, name=name))
             traces[-1]["marker"] |= {"pattern": {"shape": hatch}} if hatch else {}
     return build_spec(
@@ -110,7 +111,7 @@ def evidence(explanation: Any, priors: Sequence[float] | None = None) -> FigureS
     names, values = [features[name] for name in shown.index], shown.tolist()
     bar_colors = [colors[predicted if value > 0 else runner_up] for value in values]
     if priors is not None and (prior := pd.Series(priors, classes))[runner_up] > 0:
-        names, bar_colors = [*names, "(the prior)"], [*bar_colors, GREY]
+        names, bar_colors = [*names, "(the prior)"], [*bar_colors, NEUTRAL_COLOR]
         values.append(np.log(prior[predicted] / prior[runner_up]))
     left, right = f"← {class_names[runner_up]}", f"{class_names[predicted]} →"
     is_wrapped = len(left + right) > 16
@@ -118,7 +119,7 @@ def evidence(explanation: Any, priors: Sequence[float] | None = None) -> FigureS
     return build_spec(
         [build_bars(values, bar_colors, None, hoverinfo="x")],
         xaxis=build_axis(
-            title, zeroline=True, zerolinecolor=GREY, range=compute_range([0, *values], 2)
+            title, zeroline=True, zerolinecolor=NEUTRAL_COLOR, range=compute_range([0, *values], 2)
         ),
         yaxis=build_category_axis(names, downward=True, tickfont={"size": 10}),
         left=max(compute_margin(by_feature.index, 20), compute_margin(["(the prior)"], 20)) - 6,
@@ -170,10 +171,10 @@ def calibration(table: pd.DataFrame) -> FigureSpec:
     >>> figure = calibration(pd.DataFrame({"stated": [0.9], "observed": [0.88], "count": [50]}))
     """
     ideal = build_line([0, 1], [0, 1], "ideal", mode="lines", hoverinfo="skip")
-    ideal["line"] = {"color": GREY, "dash": "dot", "width": 1}
+    ideal["line"] = {"color": NEUTRAL_COLOR, "dash": "dot", "width": 1}
     sizes = 4 + 9 * np.sqrt(table["count"] / table["count"].max()).to_numpy()
     observed = build_line(table["stated"].to_numpy(), table["observed"].to_numpy(), "observed")
-    observed |= {"marker": {"size": sizes, "color": WINE}, "text": table["count"].tolist()}
+    observed |= {"marker": {"size": sizes, "color": ACCENT_COLOR}, "text": table["count"].tolist()}
     observed["hovertemplate"] = "%{text} predictions at %{x:.0%}: %{y:.0%} correct<extra></extra>"
     return build_spec(
         [ideal, observed],
@@ -204,10 +205,10 @@ def verdict_counts(verdicts: pd.DataFrame, classes: Sequence[Any]) -> FigureSpec
     >>> figure = verdict_counts(verdicts, ["a", "b"])
     """
     verdict_names = verdicts.get("verdict", pd.Series("clear", verdicts.index)).to_numpy()
-    codes = pd.Index(classes).get_indexer(verdicts["predicted"])
+    class_indices = pd.Index(classes).get_indexer(verdicts["predicted"])
     traces = [
         {"type": "bar", "name": verdict, "marker": {"color": color}, "hoverinfo": "y+name"}
-        | {"y": np.bincount(codes[verdict_names == verdict], minlength=len(classes))}
+        | {"y": np.bincount(class_indices[verdict_names == verdict], minlength=len(classes))}
         for verdict, color in VERDICT_COLORS.items()
     ]
     label_width = compute_margin(classes, 14)

@@ -23,7 +23,7 @@ SCALING_LABELS = {"auto": "the metric's default"} | {
 }
 
 
-class Evaluation(NamedTuple):
+class SplitResult(NamedTuple):
     """A model fitted on the training rows, with its results on the test rows."""
 
     model: Recorded
@@ -63,16 +63,16 @@ class ClassifierView(View):
         self.cards["confusion"].show_chart(title, figures.confusion_matrix.spec(counts), counts)
 
 
-def fit_and_evaluate(state: AppState, method: Method, **fit_params: Any) -> Evaluation:
+def fit_and_evaluate(state: AppState, method: Method, **fit_params: Any) -> SplitResult:
     split = state.recorded_split
     model = wc.fit_model(method, split.train, **{"random_state": state.seed, **fit_params})
     return evaluate_model(state, model)
 
 
-def evaluate_model(state: AppState, model: Recorded) -> Evaluation:
+def evaluate_model(state: AppState, model: Recorded) -> SplitResult:
     model, test = model.assign_to("model"), state.recorded_split.test
     predicted = model.predict(test).assign_to("predicted")
-    return Evaluation(model, predicted, count_predictions(state, test, predicted))
+    return SplitResult(model, predicted, count_predictions(state, test, predicted))
 
 
 evaluate_method = cache_by("split_settings", "seed", max_size=16)(fit_and_evaluate)

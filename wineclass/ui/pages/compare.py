@@ -30,7 +30,7 @@ from wineclass.ui.widgets.controls import Checklist
 SCORES = {"accuracy": "accuracy", "balanced_accuracy": "balanced accuracy", "log_loss": "log-loss"}
 
 
-class Job(NamedTuple):
+class ComparisonJob(NamedTuple):
     training: TrainingTable
     methods: list[Method]
     repeats: int
@@ -72,7 +72,7 @@ class CompareView(JobView):
         help = "One HTML file, available when the comparison is complete."
         self.add_download("report", "Download the report", help)
 
-    def get_job(self, state: AppState, settings: Settings) -> Job:
+    def get_job(self, state: AppState, settings: Settings) -> ComparisonJob:
         named = list_methods(state).items()
         methods = [method for name, method in named if name not in settings["methods"]]
         if settings["tune"]:
@@ -80,10 +80,12 @@ class CompareView(JobView):
         methods = list(map(state.add_preprocessing, methods))
         if settings.get("search_steps"):
             methods += list_chain_searches()
-        return Job(state.training, list(dict.fromkeys(methods)), settings["repeats"], state.seed)
+        return ComparisonJob(
+            state.training, list(dict.fromkeys(methods)), settings["repeats"], state.seed
+        )
 
     def run_job(
-        self, job: Job, state: AppState, publish: Callable[..., None]
+        self, job: ComparisonJob, state: AppState, publish: Callable[..., None]
     ) -> tuple[Comparison, list[str]]:
         """Return the comparison, and the name of each tuned method's best settings."""
         comparisons = compare_live(
@@ -165,7 +167,7 @@ def _find_best_name(method: Method, state: AppState) -> str:
         return f"none for {method.family}"
 
 
-def _format_script(state: AppState, job: Job, result: Comparison) -> str:
+def _format_script(state: AppState, job: ComparisonJob, result: Comparison) -> str:
     options = {"repeats": job.repeats, "random_state": job.seed}
     comparison = record_equivalent(result, wc.compare, state.recorded_data, job.methods, **options)
     comparison = comparison.assign_to("comparison")

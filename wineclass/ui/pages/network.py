@@ -10,13 +10,13 @@ import pandas as pd
 from wineclass.models.methods import Method
 from wineclass.models.model import Model
 from wineclass.network import ACTIVATIONS, NETWORKS, TRAINERS, NetworkClassifier
-from wineclass.network.classifier import Progress
+from wineclass.network.classifier import TrainingProgress
 from wineclass.ui import figures
 from wineclass.ui.form import Form
 from wineclass.ui.formatting import format_accuracy
 from wineclass.ui.pages.classifier import (
     ClassifierView,
-    Evaluation,
+    SplitResult,
     add_registry_choice,
     evaluate_model,
     format_imputation_note,
@@ -38,7 +38,7 @@ WEIGHT_DECAYS = {
 }
 SLOW_EPOCH_SECONDS = 0.15
 
-type Curves = Mapping[str, Sequence[float]]
+type CurveValues = Mapping[str, Sequence[float]]
 
 
 class NetworkView(JobView, ClassifierView):
@@ -98,10 +98,10 @@ class NetworkView(JobView, ClassifierView):
 
     def run_job(
         self, job: tuple[Any, ...], state: AppState, publish: Callable[..., None]
-    ) -> Evaluation:
+    ) -> SplitResult:
         (method, is_slow, *_), is_stopped = job, False
 
-        def report_epoch(progress: Progress) -> bool:
+        def report_epoch(progress: TrainingProgress) -> bool:
             nonlocal is_stopped
             if self.worker.is_replaced:
                 raise Cancelled
@@ -119,9 +119,9 @@ class NetworkView(JobView, ClassifierView):
         return evaluate_model(state, model)
 
     def draw_result(
-        self, state: AppState, settings: Settings, result: Progress | Evaluation
+        self, state: AppState, settings: Settings, result: TrainingProgress | SplitResult
     ) -> None:
-        if not isinstance(result, Evaluation):
+        if not isinstance(result, SplitResult):
             self._show_curves(result)
             self.summary.show_text(f"Training: epoch {len(result['train']) - 1}…")
             return
@@ -141,14 +141,14 @@ class NetworkView(JobView, ClassifierView):
             format_script(result.confusion),
         )
 
-    def _show_curves(self, curves: Curves, *best_epoch_and_loss: Any) -> None:
+    def _show_curves(self, curves: CurveValues, *best_epoch_and_loss: Any) -> None:
         self.cards["curves"].show_chart(
             "Learning curves, without the weight decay term",
             figures.learning_curves.spec(curves, *best_epoch_and_loss),
             pd.DataFrame(curves).rename_axis("epoch"),
         )
 
-    def _show_diagram(self, state: AppState, evaluation: Evaluation, row: int) -> None:
+    def _show_diagram(self, state: AppState, evaluation: SplitResult, row: int) -> None:
         test, model, predicted = (
             state.split.test,
             evaluation.model.value,
@@ -176,10 +176,10 @@ class NetworkRegionsView(RegionsView, NetworkView):
         super().add_controls(form, state)
 
     def draw_result(
-        self, state: AppState, settings: Settings, result: Progress | Evaluation
+        self, state: AppState, settings: Settings, result: TrainingProgress | SplitResult
     ) -> None:
         # There are no checkpoints, because the regions of a stopped training must be drawn too.
-        if isinstance(result, Evaluation):
+        if isinstance(result, SplitResult):
             network = result.model.value.classifier
             self._show_curves(network.curves_, network.best_epoch_, network.loss_name_)
             self.show_result(state, settings, result, lambda _: None)

@@ -11,7 +11,7 @@ from wineclass.metrics import METRICS
 from wineclass.ui import figures
 from wineclass.ui.form import Form
 from wineclass.ui.formatting import format_accuracy, format_probability
-from wineclass.ui.pages.classifier import ClassifierView, Evaluation, evaluate_method
+from wineclass.ui.pages.classifier import ClassifierView, SplitResult, evaluate_method
 from wineclass.ui.pages.data import find_default_pair
 from wineclass.ui.pages.plane import Plane, build_median_plane, compute_components
 from wineclass.ui.scripts import Recorded, format_script
@@ -79,7 +79,7 @@ class RegionsView(ClassifierView):
         self,
         state: AppState,
         settings: Settings,
-        evaluation: Evaluation,
+        evaluation: SplitResult,
         checkpoint: Callable[[float], object],
     ) -> None:
         """Show the regions, and the summary with its script."""
@@ -107,7 +107,7 @@ class RegionsView(ClassifierView):
         if probabilities is None:
             title, probabilities = "The sample's class", np.array([classes == labels[0]])
         elif model.value.method.family == "neighbors":  # one vote of one is no certainty
-            title = "Shares of the neighbors' vote"
+            title = "Fractions of the neighbors' vote"
             sentence += f" ({probabilities.max():.0%} of the vote)"
         else:
             sentence += f" ({format_probability(probabilities.max())})"

@@ -160,17 +160,20 @@ def describe_features(state: AppState, indices: tuple[int, ...]) -> list[dict[st
     """Return the name, range and smoothed class histograms of these input features."""
     X, data = _get_input_values(state), state.data
     names = [append_unit(name, data.raw.units) for name in X.columns]
-    short_names, codes = shorten_names(names, 30), pd.Index(data.classes).get_indexer(data.labels)
+    short_names, class_indices = (
+        shorten_names(names, 30),
+        pd.Index(data.classes).get_indexer(data.labels),
+    )
     features = []
     for index in indices:
         values = X.iloc[:, index].to_numpy()
-        known = values[~np.isnan(values)]
-        low, high = np.percentile(known, [1, 99]) if known.size else (0.0, 0.0)
+        measured = values[~np.isnan(values)]
+        low, high = np.percentile(measured, [1, 99]) if measured.size else (0.0, 0.0)
         margin = 0.2 * (high - low) or abs(high) or 1.0
         bounds = float(low - margin), float(high + margin)
         curves = []
-        for code, color in enumerate(assign_class_colors(data.classes).values()):
-            counts = np.histogram(values[codes == code], HISTOGRAM_BINS, bounds)[0]
+        for class_index, color in enumerate(assign_class_colors(data.classes).values()):
+            counts = np.histogram(values[class_indices == class_index], HISTOGRAM_BINS, bounds)[0]
             if counts.any():
                 heights = gaussian_filter1d(counts.astype(float), 1.5)
                 curves.append(

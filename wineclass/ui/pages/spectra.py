@@ -20,7 +20,7 @@ CHECKED_ROWS = 20  # a new chain is tried on these, so that a mistake is refused
 importance = record_import("wineclass.evaluation", "importance")
 preprocess = record_import("wineclass.preprocessing.registry", "preprocess")
 
-type Steps = tuple[str, ...]
+type StepNames = tuple[str, ...]
 
 
 class SpectraView(DataPageView):
@@ -60,7 +60,7 @@ class SpectraView(DataPageView):
             is_input = name == "before" and can_drag
             figure, means = _plot_chain(state, chain)
             figure = shade_range(figure, _get_range(steps) if is_input else None)
-            title += ": drag to choose a range" * is_input
+            title += ": drag to choose a range" if is_input else ""
             table = means.value.rename_axis("feature")
             self.cards[name].show_chart(title, figure, table, pointer="range" if is_input else None)
         data, result = state.data, _preprocess_table(state, steps).value
@@ -93,7 +93,7 @@ class SpectraView(DataPageView):
         steps, step = self.store.state.preprocessing, "".join(text.lower().split())
         self._set_steps((*steps[:index], *filter(None, [step]), *steps[index + 1 :]))
 
-    def _set_steps(self, steps: Steps) -> None:
+    def _set_steps(self, steps: StepNames) -> None:
         preprocess(self.store.state.recorded_data.take(slice(CHECKED_ROWS)), steps)
         self.store.update_table(preprocessing=steps)
         self.update_settings(shown=0)
@@ -130,7 +130,7 @@ class ComponentsView(DataPageView):
 
 
 @cache_by(max_size=6)
-def _preprocess_table(state: AppState, steps: Steps) -> Recorded:
+def _preprocess_table(state: AppState, steps: StepNames) -> Recorded:
     """Return the table after `steps`, reusing the result of all but the last."""
     if not steps:
         return state.recorded_data
@@ -138,7 +138,7 @@ def _preprocess_table(state: AppState, steps: Steps) -> Recorded:
 
 
 @cache_by(max_size=8)
-def _plot_chain(state: AppState, steps: Steps) -> tuple[FigureSpec, Recorded]:
+def _plot_chain(state: AppState, steps: StepNames) -> tuple[FigureSpec, Recorded]:
     data = _preprocess_table(state, steps)
     return figures.plot_spectra.spec(data.value), wc.means(data).T
 
@@ -154,7 +154,7 @@ def _get_step_name(step: str) -> str:
     return step.partition(":")[0]
 
 
-def _get_range(steps: Steps) -> tuple[float, float] | None:
+def _get_range(steps: StepNames) -> tuple[float, float] | None:
     ranges = (build_step(step) for step in steps if _get_step_name(step) == "range")
     return next(((step.low, step.high) for step in ranges), None)
 

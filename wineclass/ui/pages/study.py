@@ -42,7 +42,7 @@ INTRODUCTION = [
 ]
 KMEANS_FIGURE_COUNT = len(published.KMEANS) * len(published.KMEANS_METRICS)
 
-type Job = tuple[str, int | None]  # the part, and the seed if the part uses it
+type StudyJob = tuple[str, int | None]  # the part, and the seed if the part uses it
 type Rows = list[dict[str, Any]]
 
 study = record_import("wineclass.evaluation", "study")
@@ -57,7 +57,7 @@ class StudyView(JobView):
 
     def __init__(self, store: Store, channel: Channel) -> None:
         super().__init__(store, channel)
-        self._finished_rows: dict[Job, Rows] = {}  # kept for every seed, so that none is lost
+        self._finished_rows: dict[StudyJob, Rows] = {}  # kept for every seed, so that none is lost
 
     def add_controls(self, form: Form, state: AppState) -> None:
         def select_part(part: str) -> None:
@@ -69,15 +69,15 @@ class StudyView(JobView):
     def click_figures(self, row: int) -> None:
         self.update_settings(row=row)
 
-    def get_job(self, state: AppState, settings: Settings) -> Job:
+    def get_job(self, state: AppState, settings: Settings) -> StudyJob:
         return settings["part"], state.seed if settings["part"] in SWEEPS else None
 
-    def run_job(self, job: Job, state: AppState, publish: Callable[..., None]) -> Rows:
+    def run_job(self, job: StudyJob, state: AppState, publish: Callable[..., None]) -> Rows:
         part, rows = job[0], self._finished_rows.setdefault(job, [])
         if part == "neighbors":
             return rows
         if part == "kmeans":
-            total, results = KMEANS_FIGURE_COUNT, study.value.kmeans_rows(start=len(rows))
+            total, results = KMEANS_FIGURE_COUNT, study.value.iter_kmeans_rows(start=len(rows))
         else:
             finished = set(map(_get_run, rows))
             remaining = [run for run in SWEEPS[part] if run not in finished]

@@ -264,7 +264,7 @@ def _format_sentence(explanation: Any) -> str:
     others = [label for label in plausible if label != explanation.predicted]
     if not others:
         return f"{verdict} No other class is plausible."
-    names = ", ".join(map(str, others[:MAX_BARS])) + ", …" * (len(others) > MAX_BARS)
+    names = ", ".join(map(str, others[:MAX_BARS])) + (", …" if len(others) > MAX_BARS else "")
     sentence = f"{verdict} Also plausible: {'class' if len(others) == 1 else 'classes'} {names}"
     # A likelier class can be ruled out while a less likely one is not.
     probabilities = explanation.probabilities

@@ -130,8 +130,8 @@ class ColumnsView(View):
         """Select the table, adding it unless it is there already, or keep it as rejected."""
         tables = self.store.state.tables
         for index, table in enumerate(tables):
-            known = table.training.source
-            if (known.name, known.content.value) == (source.name, source.content.value):
+            loaded = table.training.source
+            if (loaded.name, loaded.content.value) == (source.name, source.content.value):
                 self.store.update(table_index=index, rejected_table=None)
                 return
         training = TrainingTable(source)
