@@ -28,12 +28,12 @@ def make_problem():
         alpha=0.2,
     ):
         rng = np.random.default_rng(0)
-        codes = TARGETS[target].make_codes(3)
+        class_targets = TARGETS[target].make_targets(3)
         output = TARGETS[target].make_activation(3) if NETWORKS[kind].bounded_outputs else Linear()
-        sizes = [2, *hidden, len(codes)]
+        sizes = [2, *hidden, len(class_targets)]
         network = Network(sizes, ACTIVATIONS[activation], output, NETWORKS[kind].cascade)
         inputs = np.vstack([np.ones(n_rows), rng.normal(size=(2, n_rows))])
-        objective = Objective(network, loss, inputs, codes[:, np.arange(n_rows) % 3], alpha)
+        objective = Objective(network, loss, inputs, class_targets[:, np.arange(n_rows) % 3], alpha)
         return objective, rng.normal(size=network.weight_count)
 
     return make_objective
