@@ -30,6 +30,8 @@ from .inference.batch_check import check_batch as check_batch
 from .inference.claims import fit_verifier as fit_verifier
 from .inference.claims import verify_claims as verify_claims
 from .inference.classify import classify_file as classify_file
+from .inference.classify import classify_samples as classify_samples
+from .inference.classify import select_class as select_class
 from .inference.controls import read_controls as read_controls
 from .inference.fractions import estimate_class_fractions as estimate_class_fractions
 from .inference.fractions import estimate_class_mix as estimate_class_mix

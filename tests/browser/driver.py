@@ -162,9 +162,9 @@ class Visitor:
         readout.press("Enter")
         self.wait_until_idle()
 
-    def upload_file(self, path):
-        self.page.locator("input[type=file]").set_input_files(path)
-        self.page.locator(".wc-upload button:enabled").wait_for()
+    def upload_file(self, path, index=0):
+        self.page.locator("input[type=file]").nth(index).set_input_files(path)
+        self.page.locator(".wc-upload button:enabled").first.wait_for()
         self.wait_until_idle()
 
     def get_card(self, name):

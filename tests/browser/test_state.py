@@ -134,11 +134,11 @@ def test_table_cannot_be_changed_during_an_upload(server, visitor, tmp_path):
     visitor.open_page("New samples")
     menu = visitor.tab.locator(".wc-settings select").first
     with suspend_kernels(server):
-        visitor.page.locator("input[type=file]").set_input_files(tmp_path / "samples.csv")
-        expect(visitor.page.locator(".wc-upload button")).to_be_disabled()
+        visitor.page.locator("input[type=file]").first.set_input_files(tmp_path / "samples.csv")
+        expect(visitor.page.locator(".wc-upload button").first).to_be_disabled()
         menu.focus()
         expect(menu).not_to_be_focused()
-    expect(visitor.page.locator(".wc-upload button")).to_be_enabled()
+    expect(visitor.page.locator(".wc-upload button").first).to_be_enabled()
     menu.focus()
     expect(menu).to_be_focused()
 

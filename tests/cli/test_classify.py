@@ -1,4 +1,5 @@
 import socket
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -153,7 +154,8 @@ def test_classify_estimates_priors_and_selects_like_the_library():
     output = pd.read_parquet("out.parquet")
     assert output["p_01"].tolist() == pytest.approx(expected["p_01"].tolist())
     assert output["selected"].tolist() == mask.tolist()
-    assert output["selected"].equals(output["adjusted_probability"] >= selection.threshold)
+    is_above = output["adjusted_probability"] >= selection.threshold
+    assert output["selected"].equals(is_above & (output["verdict"] != "none"))
     assert (output["ra"] == 1.25).all()
     classify(f"known.csv many.csv {options} --only-selected")
     assert 0 < len(pd.read_parquet("out.parquet")) == mask.sum() < len(mask)
@@ -165,6 +167,21 @@ def test_classify_per_sample_combines_replicates():
     X.set_axis(pd.Index(list("AABBB"), name="id")).to_csv("scans.csv")
     classify("known.csv scans.csv --per-sample")
     assert read_output().iloc[:, :2].to_numpy().tolist() == [["A", "01"], ["B", "'=1+1"]]
+
+
+@pytest.mark.slow
+def test_classify_reports_drift_and_takes_controls():
+    table = pd.read_csv("known.csv", dtype={"Cultivar": str})
+    table.iloc[::2].to_csv("known.csv", index=False)
+    later = table.iloc[1::2].assign(Hue=table["Hue"] + 2)
+    later.iloc[::4].to_csv("controls.csv", index=False)
+    later.drop(later.index[::4]).drop(columns="Cultivar").to_csv("later.csv", index=False)
+    line = "known.csv later.csv --method linear_discriminant --report report.html"
+    assert classify(line).stderr.count("(moved: “Hue” by +") == 1
+    assert 'class="headline problem">This batch differs' in Path("report.html").read_text("utf-8")
+    assert "resembles the 23 controls" in classify(f"{line} --controls controls.csv").stderr
+    assert "controls.csv (SHA-256 " in Path("report.html").read_text("utf-8")
+    assert "one of the inputs" in classify(f"{line} --controls controls.csv -o controls.csv").stderr
 
 
 def test_classify_prints_counts_apart_from_labels():

@@ -1,6 +1,5 @@
 """Class fractions, selections and expected accuracy, against Gaussian classes of known mix."""
 
-import gc
 import pickle
 from copy import replace
 
@@ -14,12 +13,13 @@ from sklearn.svm import LinearSVC
 
 import wineclass as wc
 from wineclass.core.exceptions import InputError
-from wineclass.inference import fractions, holdout, label_shift
-from wineclass.inference.fractions import draw_subsample, estimate_class_mix
-from wineclass.inference.holdout import Holdout, degrade_rows
-from wineclass.inference.label_shift import ClassMix
+from wineclass.inference import label_shift, subsample
+from wineclass.inference.degradation import degrade_rows
+from wineclass.inference.fractions import estimate_class_mix
+from wineclass.inference.label_shift import ClassMix, Holdout, Predictions
 from wineclass.inference.representativeness import assess_representativeness
 from wineclass.inference.selection import compute_purity_curve, find_selection
+from wineclass.inference.subsample import draw_subsample
 
 SEPARATION = 2.0
 
@@ -62,7 +62,7 @@ def test_estimate_class_fractions_removes_counting_bias(model, error):
 
 @pytest.mark.slow
 def test_class_mix_intervals_cover_with_miscalibrated_probabilities(monkeypatch):
-    monkeypatch.setattr(label_shift, "DRAW_COUNT", 300)
+    monkeypatch.setattr(label_shift, "DRAW_COUNT", 200)
     rng = np.random.default_rng(0)
 
     def draw_probabilities(labels):
@@ -71,15 +71,23 @@ def test_class_mix_intervals_cover_with_miscalibrated_probabilities(monkeypatch)
 
     labels, expected = np.repeat([0, 1, 2], [300, 100, 25]), np.array([0.01, 0.69, 0.3])
     is_covered, purities = [], []
-    for _ in range(150):
-        rows = Holdout(draw_probabilities(labels), labels, np.ones(425), np.arange(425))
-        sample_labels = rng.choice(3, 1500, p=expected)
-        mix = ClassMix(range(3), rows, draw_probabilities(sample_labels))
+    for _ in range(400):
+        no_flags = np.zeros(425, bool)
+        rows = Holdout(draw_probabilities(labels), labels, np.ones(425), np.arange(425), no_flags)
+        sample_labels = rng.choice(3, 500, p=expected)
+        samples = Predictions(
+            draw_probabilities(sample_labels), np.arange(500), np.zeros(500, bool)
+        )
+        mix = ClassMix(range(3), rows, samples)
         is_covered.append((mix.fractions["low"] <= expected) & (expected <= mix.fractions["high"]))
-        selection = find_selection(mix, 2, 0.9)
-        purity = np.mean(sample_labels[selection.mask] == 2)
-        purities.append([purity, purity >= selection.purity_interval[0]])
-    assert_allclose(np.mean(is_covered, axis=0), 0.95, atol=0.045)
+        if len(purities) < 100:
+            selection = find_selection(mix, 2, 0.9)
+            purity = np.mean(sample_labels[selection.mask] == 2)
+            purities.append([purity, purity >= selection.purity_interval[0]])
+    # The standard error is 0.011. A fraction next to 0 may be covered more often.
+    rare_coverage, *coverages = np.mean(is_covered, axis=0)
+    assert_allclose(coverages, 0.95, atol=0.025)
+    assert rare_coverage >= 0.925
     assert (np.mean(purities, axis=0) > [0.89, 0.93]).all()
 
 
@@ -105,11 +113,11 @@ def test_adjust_probabilities_matches_bayes_rule(model, samples, mix):
 
 
 def test_draw_subsample_is_uniform_and_independent_of_chunks(model, samples, monkeypatch):
-    monkeypatch.setattr(fractions, "MAX_SUBSAMPLE_ROWS", 500)
-    whole = draw_subsample(model, samples)
+    monkeypatch.setattr(subsample, "MAX_SUBSAMPLE_ROWS", 500)
+    whole = draw_subsample(model.data, samples).samples
     chunks = [samples.take(slice(start, start + 700)) for start in range(0, 7000, 700)]
     chunks[3] = wc.with_errors(chunks[3], 0.5)
-    chunked = draw_subsample(model, iter(chunks))
+    chunked = draw_subsample(model.data, iter(chunks)).samples
     pd.testing.assert_frame_equal(chunked.X, whole.X)
     assert len(whole) == 500
     assert abs(np.mean(whole.X.index) - 3000) < 300
@@ -121,9 +129,9 @@ def test_draw_subsample_replays_steps_with_covariances():
     raw = replace(raw, limits=np.eye(60, 2))
     known = raw.derive(colors).select(colors)
     model = wc.fit_model(wc.Method("linear_discriminant"), known)
-    subsample = draw_subsample(model, [raw.take(slice(25)), raw.take(slice(25, None))])
-    assert_allclose(subsample.error_covariances, known.error_covariances)
-    assert_allclose(model.predict_proba(subsample), model.predict_proba(raw))
+    rows = draw_subsample(known, [raw.take(slice(25)), raw.take(slice(25, None))]).samples
+    assert_allclose(rows.error_covariances, known.error_covariances)
+    assert_allclose(model.predict_proba(rows), model.predict_proba(raw))
 
 
 def test_estimate_class_mix_rejects_invalid_input(model, samples):
@@ -138,15 +146,21 @@ def test_estimate_class_mix_rejects_invalid_input(model, samples):
         estimate_class_mix(tiny, samples)
 
 
-@pytest.mark.slow
-def test_fit_fold_models_caches_until_model_is_deleted():
-    model = wc.fit_model(wc.Method("neighbors"), make_catalogue(200, 0.5))
-    folds = holdout.fit_fold_models(model)
-    assert holdout.fit_fold_models(model) is folds
-    assert np.mean(folds.holdout.probabilities.argmax(axis=1) == folds.class_indices) < 0.9
-    del model
-    gc.collect()
-    assert folds not in holdout._FOLD_MODELS.values()
+def test_held_out_predictions_are_computed_once(monkeypatch):
+    model = wc.fit_model(wc.Method("neighbors"), data := make_catalogue(200, 0.5))
+    fit_sizes, fit = [], wc.NearestNeighborClassifier.fit
+
+    def count_fit(self, X, y):
+        fit_sizes.append(len(X))
+        return fit(self, X, y)
+
+    monkeypatch.setattr(wc.NearestNeighborClassifier, "fit", count_fit)
+    scored = wc.score_model(model)
+    estimate_class_mix(scored, make_catalogue(50, 0.5, error=1, seed=1))
+    assert fit_sizes == [160] * 5
+    expected = wc.compare(data, [model.method], repeats=1).table.iloc[0]
+    for name in "accuracy", "accuracy_low", "balanced_accuracy_high":
+        assert scored.scores[name] == expected[name] < 0.95
 
 
 def degrade_with_random_donors(data, samples):
@@ -176,15 +190,15 @@ def test_degrade_rows_keeps_correlations():
 
 
 @pytest.mark.parametrize("scale", [0.5, 1])
-def test_degrade_rows_returns_none_unless_samples_are_noisier(scale):
+def test_degrade_rows_changes_nothing_unless_samples_are_noisier(scale):
     errors = np.random.default_rng(0).lognormal(size=(2, 1000, 2))
     data = replace(make_catalogue(1000, 0), errors=errors[0])
-    assert degrade_with_random_donors(data, replace(data, errors=scale * errors[1])) is None
+    assert degrade_with_random_donors(data, replace(data, errors=scale * errors[1])) is data
 
 
 @pytest.mark.slow
 def test_select_by_purity_matches_true_labels(model, samples, monkeypatch):
-    monkeypatch.setattr(fractions, "MAX_SUBSAMPLE_ROWS", 4000)
+    monkeypatch.setattr(subsample, "MAX_SUBSAMPLE_ROWS", 4000)
     selection = wc.select_by_purity(model, samples, "QSO", purity=0.7)
     is_quasar = samples.labels == "QSO"
     low, high = selection.purity_interval
@@ -202,7 +216,8 @@ def test_compute_purity_curve_matches_gaussian_tails(mix):
     assert_allclose(curve["completeness"], completeness, atol=0.05)
     assert_allclose(curve["purity"], 0.1 * completeness / selected, atol=0.06)
     assert_allclose(curve["selected_fraction"], selected, atol=0.04)
-    assert find_selection(mix, "QSO", threshold=0.5).mask.mean() == curve["selected_fraction"][2]
+    mask = find_selection(mix, "QSO", threshold=0.5).mask
+    assert_allclose(mask.mean(), curve["selected_fraction"][2])
 
 
 @pytest.mark.parametrize(
@@ -239,7 +254,7 @@ def test_assess_representativeness_accuracy_matches_gaussian_tail(model, error):
     ("change", "expected"),
     [
         (lambda b: b.mask(b.index % 10 == 0, 9), "outside the training range in “b” (10% of"),
-        (lambda b: b / 2 + 1, "shifted in “b”"),
+        (lambda b: b / 2 + 1, "(moved: “b” by +1.0 SD)"),
         (
             lambda b: b.mask(b.index % 2 == 0),
             "missing more often than in the training table in “b”",
@@ -248,8 +263,7 @@ def test_assess_representativeness_accuracy_matches_gaussian_tail(model, error):
 )
 def test_assess_representativeness_warns(model, samples, change, expected):
     changed = wc.Dataset(samples.X.assign(b=change(samples.X["b"])))
-    [warning] = assess_representativeness(model, changed).warnings
-    assert expected in warning
+    assert expected in assess_representativeness(model, changed).warnings[-1]
 
 
 def test_assess_representativeness_compares_errors():

@@ -43,12 +43,39 @@ def test_selection_follows_the_purity_and_the_dragged_threshold(user, samples):
 
     user.click_card("curve", x=0.5)
     variables = user.run_script()[0]
-    assert variables["selection"].completeness == pytest.approx(0.5, abs=0.03)
+    assert variables["record"].selection.completeness == pytest.approx(0.5, abs=0.03)
     assert variables["selected"].equals(user.get_numbers("selected"))
     assert len(variables["selected"]) < len(saved)
     assert "Few held-out rows pass" in user.click_card("curve", x=0).summary.note
     user.click_button("reset")
     assert len(user.get_numbers("selected")) == len(saved)
+
+
+@pytest.mark.slow
+def test_controls_calibrate_a_shifted_batch(user, samples):
+    shifted = samples.assign(f0=samples["f0"] + 30)
+    user.upload_file("new.csv", shifted.drop(columns="class"))
+    view = user.open_view("New samples", "Fractions")
+    assert view.summary.problem
+    assert "“f0” by +" in view.summary.sentence
+    assert "measure 20 samples" in view.summary.note
+
+    user.upload_file("no_labels.csv", shifted.drop(columns="class"), "controls")
+    assert user.state.controls is None
+    controls = make_table(30, 2, 2, seed=3).assign(f0=lambda table: table["f0"] + 30)
+    user.upload_file("controls.csv", controls, "controls")
+    assert "resembles the 30 controls" in user.view.summary.note
+    assert user.run_script()[0]["record"].mix.fractions.equals(user.get_numbers("fractions"))
+    user.reload()
+    assert len(user.state.controls) == 30
+    user.click_button("remove_controls")
+    assert user.view.summary.problem
+
+
+def test_negative_prior_is_refused(user, samples):
+    user.set_controls(method="Uncertainty", has_priors=True)
+    with pytest.raises(wc.InputError, match="cannot be negative"):
+        user.get_control("priors").parse_value({"kind 0": -1})
 
 
 def test_unreachable_purity_keeps_the_curve(user, samples):

@@ -115,7 +115,7 @@ def test_shifted_feature_is_named_before_any_result(user, table, monkeypatch):
     released.set()
     monkeypatch.undo()
     assert "alone makes 100% of the samples outliers" in notes
-    assert user.view.summary.sentence.startswith("“f2” alone")
+    assert "explains 100% of the samples (moved: “f2” by +" in user.view.summary.sentence
 
 
 def test_verdicts_per_sample_combine_replicates(script_user, table):

@@ -125,14 +125,14 @@ class User:
         self.view.cards["editor"].receive_message(name=name, changes=changes)
         return self.view
 
-    def upload_file(self, name, content):
+    def upload_file(self, name, content, field="upload"):
         if isinstance(content, pd.DataFrame):
             content = content.to_csv(index=False)
         file_id = uuid.uuid4().hex
         self.uploads[file_id] = content.encode() if isinstance(content, str) else content
         if self.directory:
             (self.directory / name).write_bytes(self.uploads[file_id])
-        send_file(self.get_control("upload"), name, file_id, self.uploads[file_id])
+        send_file(self.get_control(field), name, file_id, self.uploads[file_id])
         return self.view
 
     def upload_table(self, table, name="mine.csv"):

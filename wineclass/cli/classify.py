@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 @model_options.method_options
 @model_options.step_options
 @model_options.sample_options
+@model_options.controls_option
 @click.option(
     "--priors",
     metavar="uniform|estimate|A=0.2,B=0.8",
@@ -46,7 +47,8 @@ def command(reference: str, samples: str | None, output: str, **options: Any) ->
     if model_options.is_option_given("purity") and options["select"] is None:
         raise click.UsageError("--purity applies to a selection: add --select CLASS.")
     names = ("error", "unlabelled_class", "select", "purity", "only_selected", "per_sample")
-    with model_options.open_report(options["report"], output, reference, samples) as write_report:
+    inputs = reference, samples, options["controls"]
+    with model_options.open_report(options["report"], output, *inputs) as write_report:
         known = model_options.read_reference(reference, options)
         is_fitted = isinstance(known, wc.Model)
         classes = load_reference(known)[0].labelled(options["unlabelled_class"]).classes
@@ -56,6 +58,7 @@ def command(reference: str, samples: str | None, output: str, **options: Any) ->
                 samples,
                 output,
                 None if is_fitted else model_options.build_method(options),
+                controls=options["controls"],
                 random_state=options["seed"],
                 priors=_parse_priors(options["priors"], classes),
                 progress=set_progress,
@@ -72,7 +75,7 @@ def format_counts(counts: Counter[Any]) -> str:
 
 
 def _parse_priors(text: str | None, classes: list[Any]) -> Any:
-    from wineclass.core.labels import get_class_index
+    from wineclass.core.labels import match_class
 
     if text in (None, "uniform", "estimate"):
         return text
@@ -82,19 +85,17 @@ def _parse_priors(text: str | None, classes: list[Any]) -> Any:
     except ValueError:
         message = "write uniform, estimate, or every class as in A=0.2,B=0.8."
         raise click.BadParameter(message, param_hint="--priors") from None
-    return {classes[get_class_index(classes, name)]: prior for name, prior in priors.items()}
+    # A name that matches none may be a class that the controls add; the library checks it.
+    indices = {name: match_class(classes, name) for name in priors}
+    return {name if i is None else classes[i]: priors[name] for name, i in indices.items()}
 
 
 def _summarize_record(record: BatchRecord) -> list[str]:
     counts = {"Predicted": record.predicted, "Verdicts": record.verdicts}
     lines = [f"Wrote {record.predicted.total():,} rows."]
+    if record.check and not record.check.has_failed:  # a failure was printed as a warning
+        lines += [record.describe_batch()]
     lines += [f"{title}: {format_counts(found)}." for title, found in counts.items() if found]
-    if record.mix:
-        lines += [
-            f"Estimated fraction of {label!r}: {fraction:.1%} "
-            f"(95% interval {low:.1%} to {high:.1%})."
-            for label, fraction, low, high in record.mix.fractions.itertuples()
-        ]
-    if record.selection:
-        lines += [f"{record.selection} {record.selected_count:,} samples are selected."]
-    return lines
+    if record.representativeness:
+        lines += [record.representativeness.describe_accuracy()]
+    return [*lines, *record.describe_fractions(), *filter(None, [record.describe_selection()])]

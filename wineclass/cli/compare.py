@@ -71,16 +71,11 @@ def _classify_samples(
     path: str, data: Dataset, method: Method, options: dict[str, Any]
 ) -> BatchRecord:
     import wineclass as wc
-    from wineclass.inference.batch import create_record
 
     samples = wc.read_samples(path, data, **model_options.get_sample_reading(data, options))
-    samples = wc.with_errors(samples, options["error"])
     model = wc.fit_model(method, data.labelled(), options["seed"])
-    settings = {"error": options["error"]}
-    record = create_record(
-        model.data, samples, model.assess(samples), model=model, settings=settings
-    )
-    model_options.print_notes(path, record.notes)
+    record = wc.classify_samples(model, samples, error=options["error"])
+    model_options.print_notes(path, [record.describe_batch(), *record.notes])
     return record
 
 

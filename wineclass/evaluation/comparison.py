@@ -11,15 +11,17 @@ from sklearn.base import BaseEstimator
 from threadpoolctl import ThreadpoolController
 
 from wineclass.core.parallel import is_on_cluster, run_tasks
+from wineclass.core.probabilities import compute_log_losses
 from wineclass.core.threads import limit_blas_threads
 from wineclass.core.validation import IndexArray
 from wineclass.data.dataset import Dataset
 from wineclass.evaluation.plan import Plan
 from wineclass.evaluation.ranking import Comparison
+from wineclass.inference.fractions import find_mix_problem
 from wineclass.models.families import FAMILIES, TUNABLE_FAMILIES
 from wineclass.models.fitting import fit_model
 from wineclass.models.methods import SEARCH_PREPROCESSING, Method
-from wineclass.models.model import Model
+from wineclass.models.model import FOLD_COUNT, Model
 from wineclass.models.trials import Trial, run_trial
 from wineclass.models.tuning import search_settings
 
@@ -183,8 +185,8 @@ def score_model(
 ) -> Model:
     """Return the model with cross-validated `scores`, which its model file then stores.
 
-    They equal those of `compare` with the model's seed. Any search for settings is repeated inside
-    each fold, so that the scores are unbiased.
+    They come from the model's held-out predictions, which class fractions and selections share.
+    A method with `tune=True` is refitted instead, with its search repeated inside each fold.
 
     Parameters
     ----------
@@ -210,12 +212,30 @@ def score_model(
     if len(model.classes) < 2:
         return model
     method = model.searched_method or model.method
-    comparisons = compare_live(model.data, [method], folds, random_state=model.random_state)
-    with closing(comparisons):
-        for comparison in comparisons:
-            progress(comparison.progress)
+    is_shared = isinstance(method, Method) and not method.needs_search and folds == FOLD_COUNT
+    if is_shared and not find_mix_problem(model):
+        comparison = _compare_held_out(model, progress)
+    else:
+        with closing(compare_live(model.data, [method], folds, 1, model.random_state)) as live:
+            for comparison in live:
+                progress(comparison.progress)
     scores = comparison.table.filter(regex="accuracy|log_loss").iloc[0].dropna().to_dict()
     return replace(model, scores=scores and scores | {"folds": comparison.plan.folds})
+
+
+def _compare_held_out(model: Model, progress: Callable[[float], object]) -> Comparison:
+    """Return the comparison of the model's method alone, from its held-out predictions."""
+    assert isinstance(model.method, Method)
+    plan = Plan(model.data, [model.method], FOLD_COUNT, 1, model.random_state or 0)
+    probabilities = model.apply_priors(model.predict_held_out(progress=progress))
+    losses = compute_log_losses(probabilities, plan.class_indices)
+    has_losses = not FAMILIES[model.method.family].counts_votes
+    trials = {}
+    for split, rows in enumerate(plan.test_rows):
+        predicted = probabilities[rows].argmax(axis=1).astype(np.int32)
+        fold_losses = losses[rows] if has_losses else np.empty(0)
+        trials[model.method.name, split] = Trial(predicted, fold_losses.sum(), len(fold_losses), 0)
+    return Comparison(plan, trials)
 
 
 class _Task(NamedTuple):

@@ -8,9 +8,10 @@ from typing import Any
 import pandas as pd
 
 from wineclass.data.dataset import Dataset
-from wineclass.inference.batch_check import BatchCheck
+from wineclass.inference.batch_check import BatchCheck, check_batch
 from wineclass.inference.claims import ClaimVerifier
-from wineclass.inference.label_shift import ClassMix
+from wineclass.inference.label_shift import ClassMix, format_estimate
+from wineclass.inference.representativeness import Representativeness
 from wineclass.inference.selection import Selection
 from wineclass.io import Source, read_table
 from wineclass.models.model import Model
@@ -19,6 +20,7 @@ from wineclass.models.storage import is_model_path, load_model
 
 MAX_RECORDED_ROWS = 1000
 AUTHENTIC_CLASS = "authentic"
+UNKNOWN_TEXT = "that is unknown (outliers that match no class)"
 
 type Reference = Dataset | Model | Source
 
@@ -27,9 +29,9 @@ type Reference = Dataset | Model | Source
 class BatchRecord:
     """What was done with a file of samples, for a summary or a report.
 
-    `data` is the training table, and `settings` the options that affect the results. `samples` and
-    `results` hold only the first 1,000 rows. `predicted` and `verdicts` count all output rows by
-    class (predicted or claimed) and by verdict or finding.
+    `data` is the training table, and `settings` the options that affect the results. For a file,
+    `samples` and `results` hold only the first 1,000 rows. `predicted` and `verdicts` count all
+    output rows by class (predicted or claimed) and by verdict or finding.
     """
 
     data: Dataset
@@ -44,10 +46,38 @@ class BatchRecord:
     checksum: str = ""  # the SHA-256 of the file of samples
     results: pd.DataFrame | None = None
     check: BatchCheck | None = None
-    mix: ClassMix | None = None  # if priors were estimated or a class was selected
+    mix: ClassMix | None = None
+    representativeness: Representativeness | None = None  # if there is a mix
     selection: Selection | None = None
+    selection_problem: str = ""  # why the purity could not be reached
     selected_count: int = 0
     verifier: ClaimVerifier | None = None
+
+    def describe_batch(self) -> str:
+        """Return the finding of the batch check, with what to do if it has failed."""
+        return self.check.describe(verifying=bool(self.verifier)) if self.check else ""
+
+    def describe_fractions(self) -> list[str]:
+        """Return a sentence for each estimated class fraction, and for any unknown samples."""
+        if not self.mix:
+            return []
+        return [
+            f"Estimated fraction {f'of {label!r}' if label in self.mix.classes else UNKNOWN_TEXT}: "
+            f"{format_estimate(fraction, (low, high))}."
+            for label, fraction, low, high in self.mix.fractions.itertuples()
+        ]
+
+    def describe_selection(self) -> str:
+        """Return how many samples are selected and how pure they are, or why none is."""
+        if not (selection := self.selection):
+            return self.selection_problem and f"Nothing was selected. {self.selection_problem}"
+        specimens, count = selection.mix.samples.specimens, self.selected_count
+        if self.settings.get("per_sample") or specimens.max() + 1 == len(specimens):
+            return f"{selection} {count:,} samples are selected."
+        if len(specimens) < self.sample_count:  # only a subsample's replicates are known
+            return f"{selection} {count:,} rows are selected."
+        specimen_count = len(set(specimens[selection.mask]))
+        return f"{selection} {specimen_count:,} samples are selected, in {count:,} rows."
 
     def add_results(self, results: pd.DataFrame) -> None:
         """Count one chunk of output rows, and keep those that are among the first 1,000."""
@@ -79,6 +109,9 @@ def create_record(
         record.notes += record.verifier.describe_small_classes(alpha, results["claimed"].unique())
     elif record.model:
         record.notes += record.model.notes
+    if record.check is None:
+        owner = record.verifier or record.model
+        record.check = check_batch(data, samples, owner.preprocessing if owner else ())
     if record.selection:
         record.selected_count = int(results.get("selected", record.selection.mask).sum())
     record.add_results(results)

@@ -27,7 +27,6 @@ from wineclass.preprocessing.registry import preprocess
 # These sizes resolve an unexplained fraction of about 2%, and bound the time of the check.
 MAX_CHECKED_SAMPLES, MAX_CHECKED_ROWS = 1000, 2000
 MIN_CHECKED_SAMPLES = 5  # fewer, like any single row, are judged by their typicality alone
-MIN_UNEXPLAINED = 0.01  # less would print as 0%
 # In standard errors. It is the largest of many differences, so 2.33 would fail too many batches:
 # docs/batches.md has the rate of false alarms.
 CRITICAL_VALUE = 2.75
@@ -209,16 +208,14 @@ def measure_excess(
 ) -> float:
     """Return the significant excess of high scores in the samples over a mix of classes, 0 to 1.
 
-    This is a one-sided Kolmogorov-Smirnov distance, less its sampling error at each threshold.
+    This is a one-sided Kolmogorov-Smirnov distance, at the threshold where it is most certain.
     `scores` and `class_indices` describe independent reference rows, and `fractions` the mix.
     """
     thresholds = np.unique(sample_scores)
     tables = [sample_scores, *(scores[class_indices == k] for k in range(len(fractions)))]
     sizes = np.array([len(table) for table in tables])
-    # (1 + n_thresholds, 1 + n_classes): the rows at or above each threshold.
+    # (n_thresholds, 1 + n_classes): the rows at or above each threshold.
     counts = sizes - np.column_stack([np.searchsorted(np.sort(t), thresholds) for t in tables])
-    perfect_separation = sizes * (np.arange(len(sizes)) == 0)
-    counts = np.vstack([perfect_separation, counts])
 
     # difference = P(above | samples) - Σ fraction × P(above | class)
     coefficients = np.r_[1, -fractions]
@@ -227,9 +224,8 @@ def measure_excess(
     rates = (counts + 1) / (sizes + 2)
     variances = (rates * (1 - rates) / (sizes + 2)) @ coefficients**2
     bounds = differences - CRITICAL_VALUE * np.sqrt(variances)
-    # Perfect separation means that all is unexplained, however large the sampling error.
-    excess = bounds[1:].max() / bounds[0] if bounds[0] > 0 else 0.0
-    return float(excess) if excess >= MIN_UNEXPLAINED else 0.0
+    best = bounds.argmax()
+    return float(differences[best]) if bounds[best] > 0 else 0.0
 
 
 def _draw_samples(data: Dataset, samples: Dataset, rng: np.random.Generator) -> Dataset:

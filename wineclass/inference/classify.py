@@ -1,8 +1,9 @@
-"""Classifying a file of samples, one chunk at a time."""
+"""Classifying a batch of samples, in memory or from a file, and recording the results."""
 
 import os
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
+from copy import replace
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -13,7 +14,7 @@ from sklearn.base import BaseEstimator
 
 from wineclass.core.exceptions import InputError, Option
 from wineclass.core.parallel import run_tasks
-from wineclass.core.validation import FloatArray
+from wineclass.data.controls import append_controls
 from wineclass.data.dataset import Dataset
 from wineclass.data.errors import with_errors
 from wineclass.inference.batch import (
@@ -23,23 +24,144 @@ from wineclass.inference.batch import (
     list_input_paths,
     load_reference,
 )
-from wineclass.inference.fractions import draw_subsample, estimate_class_mix
-from wineclass.inference.replicates import assess_specimens
+from wineclass.inference.batch_check import check_batch
+from wineclass.inference.controls import read_controls
+from wineclass.inference.fractions import estimate_class_mix, find_mix_problem
+from wineclass.inference.label_shift import ClassMix
+from wineclass.inference.replicates import assess_specimens, combine_replicates
 from wineclass.inference.representativeness import assess_representativeness
-from wineclass.inference.selection import Selection, check_selection, find_selection
+from wineclass.inference.selection import (
+    Selection,
+    UnreachablePurityError,
+    check_selection,
+    find_selection,
+)
+from wineclass.inference.subsample import Subsample, draw_subsample
 from wineclass.io import SampleChunks, Source, read_samples
 from wineclass.io.sources import File
 from wineclass.io.writing import open_table_writer
 from wineclass.models.fitting import fit_model
 from wineclass.models.methods import Method
-from wineclass.models.model import Model
+from wineclass.models.model import Model, Progress
 from wineclass.models.predictor import Predictor
 from wineclass.models.screening import describe_shifted_features
 from wineclass.uncertainty.inputs import check_priors
 
 ESTIMATE_PRIORS = "estimate"
+CHUNK_ROWS = 2000  # in memory, between two calls of `progress`: about half a second
+# Unless fractions are asked for, this many rows describe a file, to 1 percentage point.
+MAX_SUMMARY_ROWS = 2500
+MIN_SUMMARY_ROWS = 20  # fewer give intervals that are too wide to be worth a cross-validation
 
 type Chunk = tuple[Dataset, float]  # the samples, and the fraction of the file read so far
+
+
+def classify_samples(
+    model: Model,
+    samples: Dataset,
+    *,
+    error: str | float | None = None,
+    priors: Any = None,
+    per_sample: bool = False,
+    mix: ClassMix | None = None,
+    progress: Progress = lambda fraction: None,
+) -> BatchRecord:
+    """Classify samples in memory, check them as a batch, and return the record of both.
+
+    Parameters
+    ----------
+    model : Model
+        The result of `fit_model`, `load_model` or `with_controls`.
+    samples : Dataset
+        The samples.
+    error, priors, per_sample
+        As for `classify_file`.
+    mix : ClassMix, default=None
+        The result of `estimate_class_mix`, if it is already known. By default it is estimated for
+        20 or more samples of the uncertainty classifier.
+    progress : callable
+        Called with the fraction of the current stage that is complete. An exception aborts.
+
+    Returns
+    -------
+    BatchRecord
+        Its `results` has every row. `select_class` and `build_report` take it.
+
+    Examples
+    --------
+    >>> import wineclass as wc
+    >>> train, _, test = wc.random_split(wc.load_wine(), random_state=0)
+    >>> record = wc.classify_samples(wc.fit_model(wc.Method("neighbors"), train), test)
+    >>> record.describe_batch(), record.results.shape
+    ('This batch resembles the training table.', (40, 4))
+    """
+    if not len(samples := with_errors(samples, error)):
+        raise InputError("The table of samples has no rows.")
+    settings = {"error": error, "priors": priors, "per_sample": per_sample}
+    record = BatchRecord(model.data, settings, model, priors, samples=samples, mix=mix)
+    record.sample_count = len(samples)
+    record.checksum = samples.reading.sha256 if samples.reading else ""
+    record.notes += [*describe_shifted_features(model.data, samples), *samples.notes, *model.notes]
+    if _is_estimate(priors):
+        record.mix = mix or estimate_class_mix(model, samples, progress=progress)
+        record.priors = record.mix.priors
+    model, tables = _apply_priors(record), []
+    for start in range(0, len(samples), CHUNK_ROWS):
+        progress(start / len(samples))
+        tables.append(model.assess(samples.take(slice(start, start + CHUNK_ROWS))))
+    rows = pd.concat(tables)
+    record.notes += _judge_batch(record, samples, rows, progress)
+    record.add_results(results := assess_specimens(model, samples) if per_sample else rows)
+    record.results = results
+    return record
+
+
+def select_class(
+    record: BatchRecord,
+    label: Any,
+    purity: float = 0.9,
+    *,
+    threshold: float | None = None,
+) -> BatchRecord:
+    """Return the record of `classify_samples` with a selection of one class.
+
+    Parameters
+    ----------
+    record : BatchRecord
+        The result of `classify_samples`.
+    label : object
+        The class to select.
+    purity : float, default=0.9
+        The fraction of the selected samples that should belong to the class.
+    threshold : float, default=None
+        The lowest adjusted probability to select, in place of a purity.
+
+    Returns
+    -------
+    BatchRecord
+        Its `results` has the columns `selected` and `adjusted_probability`. If the purity cannot
+        be reached, no row is selected, and `selection_problem` says why.
+
+    Examples
+    --------
+    >>> import wineclass as wc
+    >>> model = wc.fit_model(wc.Method("linear_discriminant"), wine := wc.load_wine())
+    >>> wc.select_class(wc.classify_samples(model, wine), 3).selection.purity >= 0.9
+    True
+    """
+    model, samples, results = _apply_priors(record), record.samples, record.results
+    if samples is None or results is None or len(samples) < record.sample_count:
+        raise InputError("select_class needs the record of classify_samples, which has every row.")
+    check_selection(model.classes, label, purity)
+    settings = record.settings | {"purity": purity if threshold is None else None}
+    record = replace(
+        record, settings=settings, mix=record.mix or estimate_class_mix(model, samples)
+    )
+    selection = _add_selection(record, label, purity, threshold)
+    rows = combine_replicates(samples) if settings.get("per_sample") else samples
+    record.results = selection.add_columns(results, model, rows)
+    record.selected_count = int(record.results["selected"].sum())
+    return record
 
 
 def classify_file(
@@ -48,6 +170,7 @@ def classify_file(
     output: str | os.PathLike[str],
     method: Method | BaseEstimator | None = None,
     *,
+    controls: Source | Dataset | None = None,
     error: str | float | None = None,
     unlabelled_class: bool = False,
     random_state: int | None = 0,
@@ -75,6 +198,8 @@ def classify_file(
         The file to write. Its suffix chooses the format.
     method : Method or BaseEstimator, default=None
         What to fit on a training table; by default, the uncertainty classifier.
+    controls : str, PathLike, bytes or Dataset, default=None
+        Samples of known class that were measured with `samples`, as for `Model.with_controls`.
     error : str or float, default=None
         The error of values that state none, as for `with_errors`.
     unlabelled_class : bool, default=False
@@ -86,7 +211,8 @@ def classify_file(
     select : label, default=None
         A class to select at `purity`, which adds the columns `selected` and `adjusted_probability`.
     purity : float, default=0.9
-        The fraction of the selected samples that should belong to that class.
+        The fraction of the selected samples that should belong to that class. If it cannot be
+        reached, no row is selected, and the record's `selection_problem` says why.
     only_selected : bool, default=False
         Whether to write only the selected rows.
     per_sample : bool, default=False
@@ -94,7 +220,7 @@ def classify_file(
     progress : callable
         Called with the fraction of the work that is complete.
     notify : callable
-        Called with each warning as soon as it is known, before any result is written.
+        Called with each warning as soon as it is known, before `output` appears.
     on_complete : callable
         Called with the record before `output` is replaced. If it raises, `output` is unchanged.
     **reading
@@ -103,7 +229,8 @@ def classify_file(
     Returns
     -------
     BatchRecord
-        The counts of classes and verdicts, the notes, and any class fractions and selection.
+        The batch check, the counts of classes and verdicts, the notes, and any class fractions
+        and selection.
 
     Examples
     --------
@@ -120,9 +247,12 @@ def classify_file(
         raise InputError("A fitted model has its own method and classes, which cannot be changed.")
     method = model.method if model else Method("uncertainty") if method is None else method
     data = known.labelled(unlabelled_class)
-    _check_options(data, method, priors, select, purity, only_selected, per_sample)
+    file_options = {name: value for name, value in reading.items() if name != "sheet"}
+    control_rows = None if controls is None else read_controls(controls, data, **file_options)
+    training = data if control_rows is None else append_controls(data, control_rows)
+    _check_options(training, method, priors, select, purity, only_selected)
     settings = {"error": error, "priors": priors, "purity": purity, "per_sample": per_sample}
-    record = BatchRecord(data, settings)
+    record = BatchRecord(training, settings, priors=priors)
 
     def add_notes(notes: list[str]) -> None:
         for note in notes:
@@ -143,36 +273,42 @@ def classify_file(
 
     # Parsing and the compiled kernels release the GIL, and threads need no copies or start-up.
     with (
-        open_table_writer(output, list_input_paths(known, reference, samples)) as writer,
+        open_table_writer(output, list_input_paths(known, reference, samples, controls)) as writer,
         closing(read_chunks()) as chunks,
     ):
         first = next(chunks)  # a mismatch of columns is reported before the fit, which can be long
         checksum = None if samples is None else File(samples, None).start_checksum()
         record.samples = with_errors(first[0].take(slice(MAX_RECORDED_ROWS)), error)
-        add_notes(describe_shifted_features(data, record.samples))
-        base = record.model = model or fit_model(method, data, random_state)
-        add_notes(base.notes)
-        if priors == ESTIMATE_PRIORS or select is not None:
-            subsample = draw_subsample(base, (with_errors(c, error) for c, _ in read_chunks()))
-            record.mix = estimate_class_mix(base, subsample)
-            add_notes(str(assess_representativeness(base, subsample, record.mix)).splitlines())
-            priors = record.mix.priors if priors == ESTIMATE_PRIORS else priors
-            if select is not None:
-                record.selection = find_selection(record.mix, select, purity)
-        record.priors = priors
-        model = base if priors is None else base.with_priors(priors)
-        task = _ChunkTask(model, base, error, record.selection, per_sample)
-        with closing(
-            run_tasks(task, chain([first], chunks), ordered=True, use_threads=True)
-        ) as outputs:
+        add_notes(describe_shifted_features(training, record.samples))
+        add_notes([] if control_rows is None else [*control_rows.notes, training.step_notes[-1]])
+        if model is None:
+            model = fit_model(method, training, random_state)
+        elif control_rows is not None:
+            model = model.with_controls(control_rows)
+        record.model = model
+        add_notes(model.notes)
+
+        selection, subsample = None, Subsample(training, MAX_SUMMARY_ROWS)
+        if _is_estimate(priors) or select is not None:  # these need a pass of their own
+            whole = draw_subsample(training, (with_errors(c, error) for c, _ in read_chunks()))
+            record.mix = estimate_class_mix(model, whole.samples)
+            record.priors = record.mix.priors if _is_estimate(priors) else priors
+            selection = None if select is None else _add_selection(record, select, purity)
+        task = _ChunkTask(_apply_priors(record), error, selection, per_sample)
+        all_chunks = _feed_subsample(chain([first], chunks), subsample)
+        with closing(run_tasks(task, all_chunks, ordered=True, use_threads=True)) as outputs:
             for results, sample_count, fraction in outputs:
                 record.sample_count += sample_count
-                if record.selection:
+                if selection:
                     record.selected_count += int(results["selected"].sum())
                     results = results[results["selected"]] if only_selected else results
                 writer.write(results, first[0].units)
                 record.add_results(results)
                 progress(fraction)
+        warnings = _judge_batch(record, with_errors(subsample.samples, error))
+        if record.check and record.check.has_failed:
+            notify(record.describe_batch())
+        add_notes(warnings)
         record.checksum = checksum.result() if checksum else ""
         on_complete(record)
     return record
@@ -181,36 +317,69 @@ def classify_file(
 @dataclass(frozen=True)
 class _ChunkTask:
     model: Model
-    base_model: Model  # before the change of priors; the selection is calibrated for it
     error: str | float | None
     selection: Selection | None
     per_sample: bool
 
     def __call__(self, chunk: Chunk) -> tuple[pd.DataFrame, int, float]:
-        samples = with_errors(chunk[0], self.error)
-        if self.per_sample:
-            return assess_specimens(self.model, samples), len(samples), chunk[1]
-        results = self.model.assess(samples)
+        samples, fraction = with_errors(chunk[0], self.error), chunk[1]
+        assess = assess_specimens if self.per_sample else Model.assess
+        results = assess(self.model, samples)
         if self.selection:
-            probabilities = results[[f"p_{label}" for label in self.model.classes]].to_numpy()
-            if self.model is not self.base_model:
-                probabilities = self._undo_priors(probabilities, samples)
-            adjusted = self.selection.adjust_probabilities(probabilities)
-            added = {
-                "adjusted_probability": adjusted,
-                "selected": adjusted >= self.selection.threshold,
-            }
-            results = results.rename(columns={name: f"{name}_input" for name in added})
-            for name, values in added.items():
-                results.insert(1, name, values)
-        return results, len(samples), chunk[1]
+            rows = combine_replicates(samples) if self.per_sample else samples
+            results = self.selection.add_columns(results, self.model, rows)
+        return results, len(samples), fraction
 
-    def _undo_priors(self, probabilities: FloatArray, samples: Dataset) -> FloatArray:
-        """Return the base model's probabilities, by Bayes' rule unless a prior is zero."""
-        if not (priors := self.model.classifier.priors_).all():
-            return self.base_model.predict_proba(samples)
-        weights = probabilities * self.base_model.classifier.priors_ / priors
-        return weights / weights.sum(axis=1, keepdims=True)
+
+def _feed_subsample(chunks: Iterable[Chunk], subsample: Subsample) -> Iterator[Chunk]:
+    for chunk in chunks:
+        subsample.add_chunk(chunk[0])
+        yield chunk
+
+
+def _is_estimate(priors: Any) -> bool:
+    return isinstance(priors, str) and priors == ESTIMATE_PRIORS
+
+
+def _apply_priors(record: BatchRecord) -> Model:
+    """Return the model that gives the record's results."""
+    if record.model is None:
+        raise InputError("The record holds no model.")
+    return record.model if record.priors is None else record.model.with_priors(record.priors)
+
+
+def _judge_batch(
+    record: BatchRecord,
+    samples: Dataset,
+    results: pd.DataFrame | None = None,
+    progress: Progress = lambda fraction: None,
+) -> list[str]:
+    """Add the batch check and any estimates to the record, and return the other warnings."""
+    model = _apply_priors(record)
+    is_summarized = model.uses_errors and len(samples) >= MIN_SUMMARY_ROWS
+    if record.mix is None and (not is_summarized or find_mix_problem(model)):
+        record.check = check_batch(model.data, samples, model.preprocessing)
+        return []
+    results = model.assess(samples) if results is None else results
+    record.mix = record.mix or estimate_class_mix(
+        model, samples, results=results, progress=progress
+    )
+    report = assess_representativeness(model, samples, record.mix, results=results)
+    record.representativeness, record.check = report, report.check
+    return [warning for warning in report.warnings if warning != str(report.check)]
+
+
+def _add_selection(
+    record: BatchRecord, label: Any, purity: float, threshold: float | None = None
+) -> Selection:
+    """Add the selection to the record. If there is none, add why, and return an empty one."""
+    assert record.mix is not None
+    try:
+        record.selection = find_selection(record.mix, label, purity, threshold=threshold)
+    except UnreachablePurityError as error:
+        record.selection_problem = error.cause
+        return replace(find_selection(record.mix, label, threshold=1), threshold=np.inf)
+    return record.selection
 
 
 def _check_options(
@@ -220,7 +389,6 @@ def _check_options(
     select: Any,
     purity: float,
     only_selected: bool,
-    per_sample: bool,
 ) -> None:
     """Refuse what would otherwise fail only after the fit."""
     classes = sorted(set(data.labels.tolist()))
@@ -228,12 +396,10 @@ def _check_options(
         is_method = isinstance(method, Method)
         if not (method.family == "uncertainty" if is_method else Predictor(method).uses_errors):
             raise InputError("Only the uncertainty classifier takes priors.")
-        if priors != ESTIMATE_PRIORS:
+        if not _is_estimate(priors):
             check_priors(priors, classes, np.ones(len(classes)))
     if select is not None:
         check_selection(classes, select, purity)
-        if per_sample:
-            raise InputError("A selection applies to single rows, not to combined replicates.")
     elif only_selected:
         hint = "Name the class with {option}."
         raise InputError("No class is selected.", hint=hint, option=Option("select"))

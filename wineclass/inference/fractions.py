@@ -1,22 +1,27 @@
 """The fraction of each class in a table of samples, of any size."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from copy import replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from wineclass.core.exceptions import InputError
+from wineclass.core.validation import FloatArray
+from wineclass.data.controls import get_control_mask
 from wineclass.data.dataset import Dataset
-from wineclass.data.folds import get_group_indices
-from wineclass.inference.holdout import degrade_rows, fit_fold_models, get_covariances
-from wineclass.inference.label_shift import ClassMix
-from wineclass.models.model import Model
+from wineclass.data.folds import encode_class_indices, get_group_indices, get_specimen_indices
+from wineclass.inference.batch_check import CRITICAL_VALUE, BatchCheck, check_batch, measure_excess
+from wineclass.inference.degradation import degrade_rows, draw_donors
+from wineclass.inference.label_shift import ClassMix, Drift, Holdout, Predictions
+from wineclass.inference.subsample import draw_subsample
+from wineclass.models.model import Model, Progress
 
-MAX_SUBSAMPLE_ROWS = 100_000
-MAX_SUBSAMPLE_VALUES = 10_000_000
-MAX_NOISY_COPIES = 4  # of each training row; averaging over them narrows the intervals
-MAX_NOISY_ROWS = 10_000
+MIN_CLASS_SIZE = 3  # specimens: a fold then keeps two, the fewest that have a spread
+# Four noisy copies of a training row quarter the variance that the simulated noise adds.
+MAX_NOISY_COPIES, MAX_NOISY_ROWS = 4, 10_000
+MAX_SEARCHED_ROWS = 10_000  # for replicates without ids, which takes a tenth of a second
 
 
 def estimate_class_fractions(model: Model, samples: Dataset | Iterable[Dataset]) -> pd.DataFrame:
@@ -36,7 +41,8 @@ def estimate_class_fractions(model: Model, samples: Dataset | Iterable[Dataset])
     -------
     DataFrame
         One row per class, with the columns `fraction`, `low` and `high`. The intervals cover the
-        randomness of both the training table and the samples.
+        randomness of the training table and of the samples, and any drift that `check_batch`
+        finds. A last row "unknown" appears if the samples hold an excess of outliers.
 
     Examples
     --------
@@ -53,11 +59,12 @@ def estimate_class_mix(
     model: Model,
     samples: Dataset | Iterable[Dataset],
     *,
-    progress: Callable[[float], object] = lambda fraction: None,
+    results: pd.DataFrame | None = None,
+    progress: Progress = lambda fraction: None,
 ) -> ClassMix:
     """Estimate the samples' class mix once, for fractions, priors, selections and accuracy.
 
-    The first call for a model refits it on five folds; later calls reuse those fits.
+    It uses the model's held-out predictions, which the first call computes.
 
     Parameters
     ----------
@@ -65,13 +72,15 @@ def estimate_class_mix(
         Any model that gives probabilities.
     samples : Dataset or iterable of Dataset
         The samples, or their chunks. At most 100,000 random rows are kept and predicted.
+    results : DataFrame, default=None
+        The result of `apply_model` for all the samples, if it is already known.
     progress : callable
         Called before each refit with the fraction that is complete. An exception aborts the work.
 
     Returns
     -------
     ClassMix
-        A picklable summary that holds neither the model nor the samples' values.
+        A picklable summary that does not hold the model.
 
     Examples
     --------
@@ -82,66 +91,131 @@ def estimate_class_mix(
     """
     if not isinstance(model, Model):
         raise InputError(f"Expected a Model from fit_model, got {type(model).__name__}.")
-    if not hasattr(model, "predict_proba"):
-        raise InputError("This method gives no probabilities, so it cannot estimate a class mix.")
-    samples = draw_subsample(model, samples)
-    probabilities = model.predict_proba(samples)
-    folds = fit_fold_models(model, progress)
-    mix = ClassMix(model.classes, folds.holdout, probabilities, samples.groups)
-
-    rng, row_count = np.random.default_rng(0), len(folds.data)
-    rows = np.tile(np.arange(row_count), np.clip(MAX_NOISY_ROWS // row_count, 1, MAX_NOISY_COPIES))
-    class_indices, donors = folds.class_indices[rows], np.empty_like(rows)
-    for index, posterior in enumerate(mix.posteriors.T):
-        is_member = class_indices == index
-        donors[is_member] = rng.choice(len(samples), is_member.sum(), p=posterior / posterior.sum())
-    weights = folds.compute_weights(list(mix.priors.values()))[rows]
-    copies = replace(folds.data.take(rows), group_ids=get_group_indices(folds.data)[rows])
-    if (degraded := degrade_rows(copies, weights, samples, donors, rng)) is None:
+    if problem := find_mix_problem(model):
+        raise InputError(problem)
+    subsample = draw_subsample(model.data, samples)
+    samples = subsample.samples
+    results = model.assess(samples) if results is None else results.iloc[subsample.rows]
+    predictions = _collect_predictions(model, samples, results)
+    holdout = get_holdout(model, progress)
+    check = check_batch(model.data, samples, model.preprocessing)
+    drift = _measure_drift(model, check, predictions, holdout)
+    mix = ClassMix(model.classes, holdout, predictions, drift, prior_ratios=model.prior_ratios)
+    if (noisy := _degrade_holdout(model, mix, samples, progress)) is None:
         return mix
-    holdout = folds.predict_rows(degraded, rows)
-    uncorrected = mix.fractions["fraction"].to_numpy()
-    return ClassMix(model.classes, holdout, probabilities, samples.groups, uncorrected)
+    return ClassMix(
+        model.classes, noisy, predictions, drift, mix.known_fractions, model.prior_ratios
+    )
 
 
-def draw_subsample(model: Model, samples: Dataset | Iterable[Dataset]) -> Dataset:
-    """Return at most 100,000 random samples, in their order and with the model's features.
-
-    The result does not depend on how `samples` is split into chunks.
-    """
-    feature_count = len(model.features)
-    value_count = feature_count ** (1 if model.data.error_covariances is None else 2)
-    size = min(MAX_SUBSAMPLE_ROWS, MAX_SUBSAMPLE_VALUES // value_count + 1)
-    rng, keys, subsample = np.random.default_rng(0), np.empty(0), None
-    for chunk in [samples] if isinstance(samples, Dataset) else samples:
-        if not isinstance(chunk, Dataset):
-            raise InputError("The samples must be a Dataset, as from read_samples or Dataset(X).")
-        keys = np.r_[keys, rng.random(len(chunk))]
-        is_kept = keys <= (np.partition(keys, size - 1)[size - 1] if len(keys) > size else 1)
-        if not (is_new := is_kept[len(keys) - len(chunk) :]).any():
-            keys = keys[is_kept]
-            continue
-        chunk = model.data.replay(chunk.take(is_new))
-        if subsample is not None:
-            chunk = _concatenate_samples([subsample.take(is_kept[: len(subsample)]), chunk])
-        keys, subsample = keys[is_kept], chunk
-    if subsample is None:
-        raise InputError("The table of samples has no rows.")
-    return subsample
-
-
-def _concatenate_samples(chunks: list[Dataset]) -> Dataset:
-    parts = {}
-    for name, fill_value in ("X", np.nan), ("errors", np.nan), ("limits", 0):
-        frames = [getattr(chunk, name) for chunk in chunks]
-        if any(frame is not None for frame in frames):
-            parts[name] = pd.concat(
-                pd.DataFrame(fill_value, *chunk.X.axes) if frame is None else frame
-                for chunk, frame in zip(chunks, frames, strict=True)
+def find_mix_problem(model: Model) -> str:
+    """Return why this model cannot estimate a class mix, or an empty text."""
+    if not hasattr(model, "predict_proba"):
+        return "This method gives no probabilities, so it cannot estimate a class mix."
+    is_used = _get_used_mask(model.data)
+    specimens = pd.Series(get_specimen_indices(model.data)[is_used])
+    sizes = specimens.groupby(model.data.labels[is_used]).nunique()
+    for label in model.classes:
+        if sizes.get(label, 0) < MIN_CLASS_SIZE:
+            return (
+                f"The class {label!r} has too few independent training rows to be "
+                f"cross-validated (at least {MIN_CLASS_SIZE}). Add rows, or remove the class."
             )
-    if all(chunk.group_ids is not None for chunk in chunks):
-        parts["group_ids"] = pd.concat(chunk.group_ids for chunk in chunks)
-    if any(chunk.error_covariances is not None for chunk in chunks):
-        parts["errors"] = None  # the covariances imply them
-        parts["error_covariances"] = np.concatenate([get_covariances(chunk) for chunk in chunks])
-    return Dataset(**parts, name=chunks[0].name, units=chunks[0].units, steps=chunks[0].steps)
+    return ""
+
+
+def get_holdout(model: Model, progress: Progress = lambda fraction: None) -> Holdout:
+    """Return the held-out predictions of the rows of `get_used_rows`, as they were measured."""
+    data = model.data
+    weights = np.ones(len(data)) if data.weights is None else data.weights.to_numpy()
+    specimens = get_specimen_indices(data)
+    holdout = Holdout(
+        model.predict_held_out(progress=progress),
+        encode_class_indices(data),
+        weights / np.bincount(specimens)[specimens],
+        specimens,
+        get_control_mask(data),
+    )
+    return Holdout._make(part[_get_used_mask(data)] for part in holdout)
+
+
+def get_used_rows(data: Dataset) -> Dataset:
+    """Return the training rows that have a positive weight."""
+    return data.take(_get_used_mask(data))
+
+
+def compute_mix_weights(holdout: Holdout, mix: ClassMix) -> FloatArray:
+    """Return the row weights that give the held-out rows this class mix. They sum to 1."""
+    class_totals = np.bincount(holdout.class_indices, holdout.weights)
+    class_weights = np.array(list(mix.priors.values())) / class_totals
+    return holdout.weights * class_weights[holdout.class_indices]
+
+
+def get_outlier_mask(model: Model, results: pd.DataFrame) -> NDArray[np.bool_]:
+    """Return which rows of `model.assess` match no class. Some methods give no such verdict."""
+    if not model.uses_errors:
+        return np.zeros(len(results), bool)
+    return (results["verdict"] == "none").to_numpy()
+
+
+def _get_used_mask(data: Dataset) -> NDArray[np.bool_]:
+    return np.ones(len(data), bool) if data.weights is None else data.weights.to_numpy() > 0
+
+
+def _collect_predictions(model: Model, samples: Dataset, results: pd.DataFrame) -> Predictions:
+    is_small = 1 < len(samples) <= MAX_SEARCHED_ROWS
+    find_specimens = get_specimen_indices if is_small else get_group_indices
+    specimens = find_specimens(replace(samples, y=None))
+    probabilities = model.remove_priors(results, samples)
+    return Predictions(probabilities, specimens, get_outlier_mask(model, results))
+
+
+def _measure_drift(
+    model: Model, check: BatchCheck, samples: Predictions, holdout: Holdout
+) -> Drift:
+    unknown, worst_samples = 0.0, None
+    if check.drift and model.uses_errors:
+        # outlier rate = unknown + (1 - unknown) × alpha. The threshold that gives alpha is a
+        # quantile of the training rows, or of the controls, and has their sampling error.
+        alpha, rate = model.classifier.none_below, samples.weights @ samples.is_outlier
+        counts = samples.specimen_count, check.control_count or len(set(holdout.specimens))
+        standard_error = np.sqrt(alpha * (1 - alpha) * np.sum(1 / np.array(counts)))
+        if rate - alpha > CRITICAL_VALUE * standard_error:
+            unknown = min(float(rate - alpha) / (1 - alpha), 1.0)
+    unexplained = min(check.relevant_drift, check.unexplained)
+    if unexplained:
+        worst = check.unexplained_samples
+        worst_samples = _collect_predictions(model, worst, model.assess(worst))
+    from_training = max(check.relevant_drift, _measure_control_drift(holdout))
+    return Drift(from_training, max(unexplained, unknown), unknown, worst_samples, check)
+
+
+def _measure_control_drift(holdout: Holdout) -> float:
+    """Return the controls' excess of poor predictions: a drift that only labels can reveal."""
+    probabilities, class_indices, _, specimens, is_control = holdout
+    is_first = ~pd.Series(specimens).duplicated().to_numpy()
+    rows = is_first & ~is_control
+    controls = is_first & is_control & np.isin(class_indices, class_indices[rows])
+    if not controls.any():
+        return 0.0
+    errors = 1 - probabilities[np.arange(len(probabilities)), class_indices]
+    classes, indices = np.unique(class_indices[rows], return_inverse=True)
+    fractions = (class_indices[controls, None] == classes).mean(axis=0)
+    return measure_excess(errors[rows], indices, fractions, errors[controls])
+
+
+def _degrade_holdout(
+    model: Model, mix: ClassMix, samples: Dataset, progress: Progress
+) -> Holdout | None:
+    """Return the held-out predictions at the samples' errors and gaps, if those are worse."""
+    rng, used_rows = np.random.default_rng(0), np.flatnonzero(_get_used_mask(model.data))
+    copy_count = np.clip(MAX_NOISY_ROWS // len(used_rows), 1, MAX_NOISY_COPIES)
+    indices = np.tile(np.arange(len(used_rows)), copy_count)
+    holdout, rows = Holdout._make(part[indices] for part in mix.holdout), used_rows[indices]
+    copies = replace(model.data.take(rows), group_ids=holdout.specimens)
+    posteriors = mix.compute_posteriors(mix.samples.probabilities)
+    donors = draw_donors(holdout.class_indices, posteriors, rng)
+    degraded = degrade_rows(copies, compute_mix_weights(holdout, mix), samples, donors, rng)
+    if degraded is copies:
+        return None
+    return holdout._replace(probabilities=model.predict_held_out(degraded, rows, progress))

@@ -1,92 +1,150 @@
-"""Estimating a class mix from probabilities, when only the mix differs from the training table."""
+"""Estimating a batch's class mix from probabilities, with intervals that allow for drift.
+
+The steps are numbered as in docs/class-fractions.md.
+"""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import minimize, nnls
 from scipy.sparse import csr_array
 from scipy.special import log_softmax, softmax
 
+from wineclass.core.exceptions import InputError
 from wineclass.core.validation import FloatArray, IndexArray
-from wineclass.inference.holdout import Holdout
+from wineclass.inference.batch_check import BatchCheck
 
-DRAW_COUNT = 1000
+DRAW_COUNT = 1000  # the ends of an interval then vary by 2% of its width
 MAX_BOOTSTRAP_UNITS = 1000  # more rows are pooled at random, which keeps the variance of a mean
 PSEUDO_COUNT = 0.5  # Jeffreys' prior: a confusion that was never observed is not impossible
 # The samples' errors do not reveal how they depend on the features, so the correction for added
 # noise has a systematic error. This is its relative standard deviation.
 NOISE_CORRECTION_ERROR = 0.15
-_PROBABILITY_FLOOR = 1e-6
+UNKNOWN_CLASS = "unknown"
+_PROBABILITY_FLOOR = 1e-6  # a vote count of 0 must have a finite logarithm
 _SLOPE_PENALTY, _SLOPE_SPREAD_PENALTY = 1.0, 10.0
 _UNIFORM_SHARE = 0.2  # keeps the equations of rare classes well conditioned
+
+type Interval = tuple[float, float]
+
+
+class Holdout(NamedTuple):
+    """Training rows as predicted by models that have not seen them, at the samples' errors."""
+
+    probabilities: FloatArray  # (n_rows, n_classes)
+    class_indices: IndexArray
+    weights: FloatArray
+    specimens: IndexArray
+    is_control: NDArray[np.bool_]
+
+
+class Predictions(NamedTuple):
+    """Samples as predicted by the model without priors."""
+
+    probabilities: FloatArray  # (n_samples, n_classes)
+    specimens: IndexArray
+    is_outlier: NDArray[np.bool_]
+
+    @property
+    def specimen_count(self) -> int:
+        return int(self.specimens.max()) + 1
+
+    @property
+    def weights(self) -> FloatArray:
+        """Row weights that sum to 1, and that are equal in total for all specimens."""
+        weights = 1 / np.bincount(self.specimens)[self.specimens]
+        return weights / weights.sum()
+
+
+class Drift(NamedTuple):
+    """What the batch check has found in the features that separate the classes."""
+
+    from_training: float = 0.0  # the fraction of the samples that the training rows do not explain
+    unexplained: float = 0.0  # the fraction that no controls explain either
+    unknown: float = 0.0  # the fraction that are outliers, beyond those that any class has
+    worst_samples: Predictions | None = None  # examples of the unexplained samples
+    check: BatchCheck | None = None
 
 
 class ClassMix:
     """The class mix of a table of samples, with its uncertainty. See `estimate_class_mix`.
 
-    `probabilities` are the model's for the samples, and replicates share a number in `groups`. If
-    noise was added to the held-out rows, `uncorrected` holds the fractions estimated without it.
+    If noise was added to the held-out rows, `uncorrected` holds the fractions estimated without
+    it. `prior_ratios` is the model's attribute of that name.
 
     Attributes
     ----------
-    fractions : DataFrame of shape (n_classes, 3)
-        Each class's `fraction`, and its 95% interval from `low` to `high`.
+    fractions : DataFrame of shape (n_classes, 3) or (n_classes + 1, 3)
+        Each class's `fraction` of the specimens, and its 95% interval from `low` to `high`. A last
+        row "unknown" appears if there are more outliers than the classes account for.
     predicted_fractions : Series of shape (n_classes,)
-        The fraction of samples that the model assigns to each class, for comparison.
+        The fraction of the specimens that the model assigns to each class, for comparison.
     priors : dict
-        The mean of each fraction's bootstrap draws. Unlike `fraction`, it is never zero.
+        The mean of each fraction's draws. Unlike `fraction`, it is never 0 or 1.
     draws : ndarray of shape (1000, n_classes)
-        The bootstrap draws of the fractions.
+        Draws of the fractions among the known classes, which the intervals summarize.
     """
 
     def __init__(
         self,
         classes: Sequence[Any],
         holdout: Holdout,
-        probabilities: FloatArray,
-        groups: IndexArray | None = None,
+        samples: Predictions,
+        drift: Drift = Drift(),  # noqa: B008 (immutable)
         uncorrected: FloatArray | None = None,
+        prior_ratios: FloatArray | float = 1.0,
     ) -> None:
-        self.classes, self.holdout, self.probabilities = list(classes), holdout, probabilities
-        self._coefficients = _fit_calibration(holdout)
-        sample_count, class_count = probabilities.shape
-        # The samples' mean of any statistic is the mix of its class means. Solving that needs no
-        # calibration to be unbiased; the calibrated posterior only makes it precise.
-        priors = _maximize_likelihood(self._compute_posterior(probabilities, np.ones(class_count)))
-        priors = (1 - _UNIFORM_SHARE) * priors + _UNIFORM_SHARE / class_count
-        class_means, class_draws = self.compute_class_means(
-            self._compute_posterior(holdout.probabilities, priors), np.eye(class_count)
+        self.classes, self.holdout, self.samples, self.drift = (
+            list(classes),
+            holdout,
+            samples,
+            drift,
         )
-        rng = np.random.default_rng(class_count)  # lower seeds belong to the classes
-        mean, sums, _ = _bootstrap_sums(
-            self._compute_posterior(probabilities, priors),
-            np.ones(sample_count),
-            np.arange(sample_count) if groups is None else groups,
-            rng,
-        )
-        sums += rng.gamma(PSEUDO_COUNT, size=sums.shape) @ class_means
-        scales = (mean + 1 / sample_count) ** -0.5
-        fractions = _solve_mixes(class_means[None], mean[None], scales)[0]
-        self.draws = _solve_mixes(class_draws, sums / sums.sum(axis=1, keepdims=True), scales)
+        self._prior_ratios = prior_ratios
+        self._counts = _compute_effective_counts(holdout, drift.from_training)
+        self._coefficients = _fit_calibration(holdout, self._counts)
+        rng = np.random.default_rng(len(classes))  # lower seeds belong to the classes
+        self.known_fractions, draws = self._solve_moments(rng)
         if uncorrected is not None:
-            errors = rng.normal(0, NOISE_CORRECTION_ERROR, (DRAW_COUNT, 1))
-            self.draws = (self.draws + errors * (fractions - uncorrected)).clip(0)
-            self.draws /= self.draws.sum(axis=1, keepdims=True)
-        low, high = compute_interval(fractions, self.draws)
-        index = pd.Index(self.classes, name="class")
-        self.fractions = pd.DataFrame({"fraction": fractions, "low": low, "high": high}, index)
-        counts = np.bincount(probabilities.argmax(axis=1), minlength=class_count)
-        self.predicted_fractions = pd.Series(counts / sample_count, index, name="predicted")
+            relative_errors = rng.normal(0, NOISE_CORRECTION_ERROR, (DRAW_COUNT, 1))
+            draws = (draws + relative_errors * (self.known_fractions - uncorrected)).clip(0)
+            draws /= draws.sum(axis=1, keepdims=True)
+        self.draws = self._allow_for_drift(draws, rng)
+
         priors = self.draws.mean(axis=0) + _PROBABILITY_FLOOR
         self.priors = dict(zip(self.classes, (priors / priors.sum()).tolist(), strict=True))
-        self.posteriors = self.adjust_probabilities(probabilities)
+        self.fractions = self._tabulate_fractions(rng)
+        predicted = (samples.probabilities * prior_ratios).argmax(axis=1)
+        shares = np.bincount(predicted, samples.weights, len(classes))
+        self.predicted_fractions = pd.Series(
+            shares, pd.Index(classes, name="class"), name="predicted"
+        )
+
+    @property
+    def chance_outlier_rate(self) -> float:
+        """The fraction of the known classes' samples that are outliers."""
+        rate, unknown = self.samples.weights @ self.samples.is_outlier, self.drift.unknown
+        return float(np.clip((rate - unknown) / (1 - unknown), 0, 1)) if unknown < 1 else 1.0
 
     def adjust_probabilities(self, probabilities: ArrayLike) -> FloatArray:
         """Return the model's `predict_proba`, calibrated and adjusted to this class mix."""
-        return self._compute_posterior(np.asarray(probabilities), list(self.priors.values()))
+        if not np.all(self._prior_ratios):
+            raise InputError("A prior of 0 cannot be undone: use model.without_priors for the mix.")
+        weights = np.asarray(probabilities) / self._prior_ratios
+        return self.compute_posteriors(weights / weights.sum(axis=1, keepdims=True))
+
+    def compute_posteriors(
+        self, probabilities: FloatArray, priors: ArrayLike | None = None
+    ) -> FloatArray:
+        """Return the probabilities of the model without priors, calibrated and at `priors`."""
+        priors = list(self.priors.values()) if priors is None else priors
+        slopes, intercepts = self._coefficients
+        # In Fortran order, NumPy's loops run along the samples and not along few classes.
+        logits = slopes * np.log(np.add(probabilities, _PROBABILITY_FLOOR, order="F"))
+        return softmax(logits + (intercepts + np.log(priors)), axis=1)
 
     def compute_class_means(
         self, values: FloatArray, pseudo_values: FloatArray, pseudo_count: float = PSEUDO_COUNT
@@ -98,34 +156,143 @@ class ClassMix:
         The results have shapes (n_classes, n_statistics) and (1000, n_classes, n_statistics). Every
         call uses the same bootstrap weights, so the draws pair with `draws`.
         """
-        class_count = len(self.classes)
-        _, class_indices, weights, groups = self.holdout
+        class_count, holdout = len(self.classes), self.holdout
         means, draws = [], []
         for index in range(class_count):
-            rows, rng = class_indices == index, np.random.default_rng(index)
-            mean, sums, totals = _bootstrap_sums(values[rows], weights[rows], groups[rows], rng)
+            rows, rng = holdout.class_indices == index, np.random.default_rng(index)
+            counts = self._counts[rows]
+            sums, totals = _bootstrap_sums(values[rows], counts, holdout.specimens[rows], rng)
             pseudo = rng.gamma(pseudo_count / class_count, size=(DRAW_COUNT, class_count))
-            means.append(mean)
+            means.append(np.average(values[rows], axis=0, weights=counts))
             draws.append((sums + pseudo @ pseudo_values) / (totals + pseudo.sum(axis=1))[:, None])
         return np.array(means), np.stack(draws, axis=1)
 
-    def _compute_posterior(self, probabilities: FloatArray, priors: ArrayLike) -> FloatArray:
-        slopes, intercepts = self._coefficients
-        # In Fortran order, NumPy's loops run along the samples and not along few classes.
-        logits = slopes * np.log(np.add(probabilities, _PROBABILITY_FLOOR, order="F"))
-        return softmax(logits + (intercepts + np.log(priors)), axis=1)
+    def estimate_precision(
+        self, predicted: IndexArray, is_counted: NDArray[np.bool_]
+    ) -> tuple[float, Interval]:
+        """Return the fraction of counted predictions that is right in the batch, with its interval.
+
+        The arguments hold each held-out row's predicted class index, and whether it is counted.
+        """
+        identity = np.eye(len(self.classes))
+        rates, rate_draws = self.compute_class_means(
+            identity[predicted] * is_counted[:, None], identity
+        )
+        # joint[true class, predicted class] = fraction × P(predicted and counted | true class)
+        joint = np.array(list(self.priors.values()))[:, None] * rates
+        joint_draws = self.draws[:, :, None] * rate_draws
+        precision = np.trace(joint) / max(joint.sum(), np.finfo(float).tiny)
+        draws = np.trace(joint_draws, axis1=1, axis2=2) / joint_draws.sum(axis=(1, 2))
+        low, high = widen_interval(*compute_interval(precision, draws), self.drift.unexplained)
+        return float(precision), (float(low), float(high))
+
+    def _solve_moments(self, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
+        """Return the fractions among the known classes, and their draws (steps 3 to 5)."""
+        probabilities, specimens, is_outlier = self.samples
+        class_count, weights = len(self.classes), self.samples.weights
+        if unknown := self.drift.unknown:  # outliers keep the weight that the classes account for
+            unknown_share = min(unknown / weights[is_outlier].sum(), 1)
+            weights = weights * (1 - unknown_share * is_outlier)
+        counts = weights * self.samples.specimen_count + np.finfo(float).eps
+
+        # The samples' mean of any statistic is the mix of its class means. Solving that needs no
+        # calibration to be unbiased; the calibrated posterior only makes it precise.
+        likelihoods = self.compute_posteriors(probabilities, np.ones(class_count))
+        priors = _maximize_likelihood(likelihoods, counts)
+        priors = (1 - _UNIFORM_SHARE) * priors + _UNIFORM_SHARE / class_count
+        class_means, class_draws = self.compute_class_means(
+            self.compute_posteriors(self.holdout.probabilities, priors), np.eye(class_count)
+        )
+        posteriors = self.compute_posteriors(probabilities, priors)
+        mean = np.average(posteriors, axis=0, weights=counts)
+        scales = (mean + 1 / max(counts.sum(), 1)) ** -0.5  # as in Pearson's chi-squared
+        fractions = _solve_mixes(class_means[None], mean[None], scales)[0]
+
+        sums, _ = _bootstrap_sums(posteriors, counts, specimens, rng)
+        sums += rng.gamma(PSEUDO_COUNT, size=sums.shape) @ class_means
+        mean_draws = sums / sums.sum(axis=1, keepdims=True)
+        # If no mix reaches `mean`, all draws would land on the same boundary. Without that residual
+        # they scatter around the estimate as its sampling error does.
+        residual = mean - fractions @ class_means
+        return fractions, _solve_mixes(class_draws, mean_draws - residual, scales)
+
+    def _allow_for_drift(self, draws: FloatArray, rng: np.random.Generator) -> FloatArray:
+        """Return draws of (1 - ε) × the explained samples' mix + ε × any mix (step 6)."""
+        unexplained, unknown = self.drift.unexplained, self.drift.unknown
+        explained = draws
+        if (worst := self.drift.worst_samples) is not None:
+            # Take back what the unexplained samples have added to the classes that they resemble.
+            weights = worst.weights * ~worst.is_outlier if unknown else worst.weights
+            priors = draws.mean(axis=0) + _PROBABILITY_FLOOR
+            added = unexplained * weights @ self.compute_posteriors(worst.probabilities, priors)
+            explained = ((1 - unknown) * draws - added).clip(0) + _PROBABILITY_FLOOR * draws
+            explained /= explained.sum(axis=1, keepdims=True)
+        any_mixes = rng.dirichlet(np.full(len(self.classes), PSEUDO_COUNT), DRAW_COUNT)
+        return (1 - unexplained) * explained + unexplained * any_mixes
+
+    def _tabulate_fractions(self, rng: np.random.Generator) -> pd.DataFrame:
+        unknown, names = self.drift.unknown, self.classes
+        fractions = (1 - unknown) * self.known_fractions
+        low, high = compute_interval(fractions, self.draws)
+        # No finite batch excludes a fraction below that of one specimen's pseudo-count.
+        resolution = PSEUDO_COUNT / (self.samples.specimen_count + 1)
+        rows = np.column_stack([fractions, low.clip(max=1 - resolution), high.clip(min=resolution)])
+        if unknown:
+            names = [
+                *names,
+                f"{UNKNOWN_CLASS} (outliers)" if UNKNOWN_CLASS in names else UNKNOWN_CLASS,
+            ]
+            counts = np.array([unknown, 1 - unknown]) * self.samples.specimen_count + PSEUDO_COUNT
+            high = compute_interval(unknown, rng.beta(counts[0], counts[1], DRAW_COUNT))[1]
+            # The outliers may all be drifted members of known classes, so the interval starts at 0.
+            rows = np.vstack([rows, [unknown, 0, max(high, self.drift.unexplained)]])
+        return pd.DataFrame(rows, pd.Index(names, name="class"), ["fraction", "low", "high"])
 
 
-def compute_interval(estimate: FloatArray, draws: FloatArray) -> tuple[FloatArray, FloatArray]:
+def compute_interval(estimate: ArrayLike, draws: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Return the central 95% of `draws` along the first axis, extended to include `estimate`."""
     low, high = np.quantile(draws, [0.025, 0.975], axis=0)
     return np.minimum(low, estimate), np.maximum(high, estimate)
 
 
-def _fit_calibration(holdout: Holdout) -> FloatArray:
+def widen_interval(
+    low: FloatArray, high: FloatArray, unexplained: FloatArray | float
+) -> tuple[FloatArray, FloatArray]:
+    """Return the interval of a rate that may be anything in an `unexplained` fraction of rows."""
+    return (1 - unexplained) * low, (1 - unexplained) * high + unexplained
+
+
+def format_estimate(value: float, interval: Interval) -> str:
+    """Return a fraction with its interval, rounded outward so that it never has zero width.
+
+    >>> format_estimate(0.99999, (0.9997, 1))
+    '100.0% (95% interval 99.9% to 100.0%)'
+    """
+    low, high = np.round(1000 * np.array(interval), 6)
+    return f"{value:.1%} (95% interval {np.floor(low) / 1000:.1%} to {np.ceil(high) / 1000:.1%})"
+
+
+def _compute_effective_counts(holdout: Holdout, drift: float) -> FloatArray:
+    """Return how many samples of the batch each held-out row is worth. A specimen is worth 1.
+
+    A drift ε can move a class's rates by about ε, which is the standard error of 1 / ε² samples.
+    So beside controls, the n training specimens of a class count as 1 / (1 / n + ε²).
+    """
+    counts = np.zeros(len(holdout.weights))
+    for index, is_control in np.ndindex(holdout.probabilities.shape[1], 2):
+        rows = (holdout.class_indices == index) & (holdout.is_control == is_control)
+        if not rows.any():
+            continue
+        total: float = len(np.unique(holdout.specimens[rows]))
+        if holdout.is_control.any() and not is_control:
+            total = 1 / (1 / total + drift**2)
+        counts[rows] = total * holdout.weights[rows] / holdout.weights[rows].sum()
+    return counts
+
+
+def _fit_calibration(holdout: Holdout, weights: FloatArray) -> FloatArray:
     """Return each class's slope and intercept, which map log-probabilities to log-likelihoods."""
     logs = np.log(holdout.probabilities + _PROBABILITY_FLOOR)
-    weights = holdout.weights / holdout.weights.mean() * len(set(holdout.groups)) / len(logs)
     targets = np.eye(logs.shape[1])[holdout.class_indices] * weights[:, None]
 
     def compute_loss(parameters: FloatArray) -> tuple[float, FloatArray]:
@@ -144,32 +311,43 @@ def _fit_calibration(holdout: Holdout) -> FloatArray:
     return coefficients
 
 
-def _maximize_likelihood(likelihoods: FloatArray, max_iter: int = 200) -> FloatArray:
+def _maximize_likelihood(
+    likelihoods: FloatArray, counts: FloatArray, max_iter: int = 200
+) -> FloatArray:
     """Return the priors of Saerens et al.'s expectation-maximization, with pseudo-counts."""
     priors = np.full(likelihoods.shape[1], 1 / likelihoods.shape[1])
     for _ in range(max_iter):
-        counts = priors * (likelihoods.T @ (1 / (likelihoods @ priors))) + PSEUDO_COUNT
-        previous, priors = priors, counts / counts.sum()
+        evidences = likelihoods @ priors  # (n_samples,)
+        class_counts = priors * ((counts / evidences) @ likelihoods) + PSEUDO_COUNT
+        previous, priors = priors, class_counts / class_counts.sum()
         if np.abs(priors - previous).max() < 1e-5:
             break
     return priors
 
 
 def _bootstrap_sums(
-    values: FloatArray, weights: FloatArray, groups: IndexArray, rng: np.random.Generator
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Return the weighted mean, and the Bayesian bootstrap's weighted sums and total weights."""
-    groups = pd.factorize(groups)[0]
-    weights = weights / weights.sum() * (groups.max() + 1)
-    units = rng.permutation(groups.max() + 1)[groups] % MAX_BOOTSTRAP_UNITS
-    pooling = csr_array((weights, (units, np.arange(len(units)))))
-    sums, totals = pooling @ values, pooling.sum(axis=1)
-    draws = rng.standard_exponential((DRAW_COUNT, len(totals)))
-    return sums.sum(axis=0) / totals.sum(), draws @ sums, draws @ totals
+    values: FloatArray, counts: FloatArray, specimens: IndexArray, rng: np.random.Generator
+) -> tuple[FloatArray, FloatArray]:
+    """Return the Bayesian bootstrap's sums (1000, n_statistics) and total weights (1000,).
+
+    A specimen that counts as c samples gets a weight from Gamma(c), as in Rubin (1981) for c = 1.
+    """
+    specimens = pd.factorize(specimens)[0]
+    units = rng.permutation(specimens.max() + 1)[specimens] % MAX_BOOTSTRAP_UNITS
+    pooling = csr_array((counts, (units, np.arange(len(units)))))  # (n_units, n_rows)
+    unit_counts = pooling.sum(axis=1)
+    unit_means = (pooling @ values) / unit_counts[:, None]
+    # A unit of m pooled specimens has a mean of variance 1 / m, so it weighs m times one draw.
+    sizes = np.bincount(units[np.unique(specimens, return_index=True)[1]])
+    weights = sizes * rng.gamma(unit_counts / sizes, size=(DRAW_COUNT, len(sizes)))
+    return weights @ unit_means, weights.sum(axis=1)
 
 
 def _solve_mixes(class_means: FloatArray, means: FloatArray, scales: FloatArray) -> FloatArray:
-    """Return, per draw, the fractions whose mix of `class_means` is nearest that draw's `means`."""
+    """Return, per draw, the fractions whose mix of `class_means` is nearest that draw's `means`.
+
+    The shapes are (n_draws, n_classes, n_statistics), (n_draws, n_statistics) and (n_statistics,).
+    """
     # With sum 1 the residual is linear in the fractions, so the last row only fixes their scale.
     residuals = ((class_means - means[:, None]) * scales).mT
     systems = np.concat([residuals, np.ones_like(residuals[:, :1])], axis=1)

@@ -7,18 +7,24 @@ import numpy as np
 import pandas as pd
 from scipy.stats import betabinom
 
+from wineclass.core.text import quote_text
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
-from wineclass.data.folds import get_group_indices
-from wineclass.inference.fractions import draw_subsample, estimate_class_mix
-from wineclass.inference.holdout import fit_fold_models, get_errors
-from wineclass.inference.label_shift import ClassMix, compute_interval
+from wineclass.inference.batch_check import BatchCheck
+from wineclass.inference.degradation import get_errors
+from wineclass.inference.fractions import (
+    compute_mix_weights,
+    estimate_class_mix,
+    get_holdout,
+    get_used_rows,
+)
+from wineclass.inference.label_shift import ClassMix, Interval, format_estimate
+from wineclass.inference.subsample import draw_subsample
 from wineclass.models.model import Model
 
-MIN_OUTSIDE_FRACTION = 0.02
-MIN_MEDIAN_SHIFT = 0.7  # the fraction of training rows on one side of the samples' median
-MIN_ERROR_RATIO = 1.5
-MIN_MISSING_EXCESS = 0.1
+# The smallest differences that get a sentence. They affect no estimate.
+MIN_OUTSIDE_FRACTION, MIN_ERROR_RATIO, MIN_MISSING_EXCESS = 0.02, 1.5, 0.1
+FALSE_WARNING_RATE = 0.01  # for each kind of difference, over all features
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,46 +33,69 @@ class Representativeness:
 
     Attributes
     ----------
+    check : BatchCheck
+        The result of `check_batch`. `unexplained` is its fraction that no class mix explains.
     features : DataFrame
         One row per feature. `training_*` and `sample_*` hold the `median`, the median `error` and
         the `missing` fraction; training rows are weighted to the samples' class mix. `outside` is
         the fraction of samples beyond the training range by more than twice their error, and
-        `shift` the fraction of training rows on the fuller side of the samples' median.
+        `shift` the fraction of training rows on the larger side of the samples' median.
     warnings : list of str
         One entry for each kind of difference that was found.
     accuracy : float
         The expected accuracy of the model's predictions, at the samples' errors and class mix.
     accuracy_interval : tuple of (float, float)
-        Its 95% interval.
+        Its 95% interval, which allows for any drift.
     training_accuracy : float
         The same at the training table's errors.
+    clear_precision : float or None
+        The fraction of this batch's "clear" verdicts that should be right, if there are any.
+    clear_precision_interval : tuple of (float, float), or None
+        Its 95% interval.
     training, samples : Dataset
         The rows that were compared, with the model's features.
     training_weights : ndarray of shape (n_training_rows,)
         The weights that give `training` the samples' class mix.
     """
 
+    check: BatchCheck
     features: pd.DataFrame = field(repr=False)
     warnings: list[str]
     accuracy: float
-    accuracy_interval: tuple[float, float]
+    accuracy_interval: Interval
     training_accuracy: float
+    clear_precision: float | None
+    clear_precision_interval: Interval | None
     training: Dataset = field(repr=False)
     samples: Dataset = field(repr=False)
     training_weights: FloatArray = field(repr=False)
 
     def __str__(self) -> str:
-        low, high = self.accuracy_interval
-        summary = (
-            f"At the samples' errors and class mix, the expected accuracy is {self.accuracy:.1%} "
-            f"(95% interval {low:.1%} to {high:.1%}); at the training table's errors it is "
-            f"{self.training_accuracy:.1%}."
-        )
-        return "\n".join([summary, *self.warnings])
+        passed = [] if self.check.has_failed else [str(self.check)]
+        return "\n".join([*passed, *self.warnings, self.describe_accuracy()])
+
+    @property
+    def unexplained(self) -> float:
+        """The fraction of the samples that no mix of the training classes explains."""
+        return self.check.unexplained
+
+    def describe_accuracy(self) -> str:
+        """Return the expected accuracy, and the expected precision of the clear verdicts."""
+        text = f"The expected accuracy is {format_estimate(self.accuracy, self.accuracy_interval)}"
+        if self.clear_precision is not None and self.clear_precision_interval:
+            precision = format_estimate(self.clear_precision, self.clear_precision_interval)
+            text += f", and {precision} of the clear verdicts should be right"
+        if self.check.has_failed and self.check.relevant_drift:
+            return f"{text}. Only the intervals allow for the drift."
+        return f"{text}, at this batch's errors and class mix."
 
 
 def assess_representativeness(
-    model: Model, samples: Dataset | Iterable[Dataset], mix: ClassMix | None = None
+    model: Model,
+    samples: Dataset | Iterable[Dataset],
+    mix: ClassMix | None = None,
+    *,
+    results: pd.DataFrame | None = None,
 ) -> Representativeness:
     """Compare the samples with the training table, and estimate the accuracy on them.
 
@@ -78,6 +107,8 @@ def assess_representativeness(
         The samples, or their chunks. At most 100,000 random rows are compared.
     mix : ClassMix, default=None
         The result of `estimate_class_mix` for these samples, if it is already known.
+    results : DataFrame, default=None
+        The result of `apply_model` for all the samples, if it is already known.
 
     Returns
     -------
@@ -88,43 +119,63 @@ def assess_representativeness(
     >>> import wineclass as wc
     >>> model = wc.fit_model(wc.Method("linear_discriminant"), wine := wc.load_wine())
     >>> samples = wc.Dataset(wine.X.assign(Ash=wine.X["Ash"] + 10))
-    >>> wc.assess_representativeness(model, samples).warnings[0]
-    'Samples lie outside the training range in “Ash” (100% of them). ...'
+    >>> wc.assess_representativeness(model, samples).unexplained
+    1.0
     """
-    samples = draw_subsample(model, samples)
-    mix = mix or estimate_class_mix(model, samples)
-    folds, identity = fit_fold_models(model), np.eye(len(mix.classes))
-    priors = np.array(list(mix.priors.values()))
-    confusion, draws = mix.compute_class_means(
-        identity[mix.holdout.probabilities.argmax(axis=1)], identity
-    )
-    accuracy = priors @ np.diag(confusion)
-    low, high = compute_interval(accuracy, np.einsum("bk,bkk->b", mix.draws, draws))
-    is_correct = folds.holdout.probabilities.argmax(axis=1) == folds.class_indices
+    subsample = draw_subsample(model.data, samples)
+    samples = subsample.samples
+    results = model.assess(samples) if results is None else results.iloc[subsample.rows]
+    mix = mix or estimate_class_mix(model, samples, results=results)
+    assert mix.drift.check is not None
+    check, holdout, training = mix.drift.check, get_holdout(model), get_used_rows(model.data)
 
-    weights = folds.compute_weights(priors)
-    features = _compare_features(folds.data, weights, samples)
-    training_count = 1 / np.sum(np.bincount(folds.groups, weights) ** 2)
+    probabilities = model.apply_priors(mix.holdout.probabilities)
+    predicted = probabilities.argmax(axis=1)
+    accuracy, accuracy_interval = mix.estimate_precision(predicted, np.ones(len(predicted), bool))
+    is_clear = probabilities.max(axis=1) >= _find_clear_thresholds(model, results)[predicted]
+    precision = precision_interval = None
+    if is_clear.any():
+        precision, precision_interval = mix.estimate_precision(predicted, is_clear)
+    weights = compute_mix_weights(holdout, mix)
+    is_correct = model.apply_priors(holdout.probabilities).argmax(axis=1) == holdout.class_indices
+
+    features = _compare_features(training, weights, samples)
+    training_count = 1 / np.sum(np.bincount(holdout.specimens, weights) ** 2)  # Kish's formula
+    sample_count = min(mix.samples.specimen_count, len(samples))
+    warnings = [str(check)] if check.has_failed else []
+    warnings += _describe_differences(features, training_count, sample_count)
     return Representativeness(
+        check,
         features,
-        _describe_differences(features, training_count, len(set(get_group_indices(samples)))),
-        float(accuracy),
-        (float(low), float(high)),
+        warnings,
+        accuracy,
+        accuracy_interval,
         float(weights @ is_correct),
-        folds.data,
+        precision,
+        precision_interval,
+        training,
         samples,
         weights,
     )
 
 
+def _find_clear_thresholds(model: Model, results: pd.DataFrame) -> FloatArray:
+    """Return each class's lowest probability that is clear in this batch, or infinity."""
+    thresholds = np.full(len(model.classes), np.inf)
+    if model.uses_errors:
+        columns = [f"p_{label}" for label in model.classes]
+        probabilities = results.loc[(results["verdict"] == "clear").to_numpy(), columns].to_numpy()
+        np.minimum.at(thresholds, probabilities.argmax(axis=1), probabilities.max(axis=1))
+    return thresholds
+
+
 def _compute_medians(values: FloatArray, weights: FloatArray) -> FloatArray:
-    medians = np.full(values.shape[1], np.nan)
-    for index, column in enumerate(values.T):
-        if (rows := ~np.isnan(column)).any():
-            medians[index] = np.quantile(
-                column[rows], 0.5, method="inverted_cdf", weights=weights[rows]
-            )
-    return medians
+    """Return each column's weighted median, without its missing values."""
+    order = np.argsort(values, axis=0)  # NaN is last
+    ordered = np.take_along_axis(values, order, axis=0)
+    cumulative = np.where(np.isnan(ordered), 0, weights[order]).cumsum(axis=0)
+    middle_rows = np.argmax(cumulative >= cumulative[-1] / 2, axis=0)
+    return ordered[middle_rows, np.arange(values.shape[1])]
 
 
 def _compare_features(training: Dataset, weights: FloatArray, samples: Dataset) -> pd.DataFrame:
@@ -145,8 +196,8 @@ def _compare_features(training: Dataset, weights: FloatArray, samples: Dataset) 
     is_above = (samples.X - margins > training.X.max()) & (limits >= 0)
     columns["outside"] = (is_below | is_above).mean().to_numpy()
     offsets = training.X.to_numpy() - columns["sample_median"]
-    fuller_side = np.maximum(weights @ (offsets < 0), weights @ (offsets > 0))
-    columns["shift"] = fuller_side / np.maximum(1 - columns["training_missing"], 1e-12)
+    larger_side = np.maximum(weights @ (offsets < 0), weights @ (offsets > 0))
+    columns["shift"] = larger_side / np.maximum(1 - columns["training_missing"], 1e-12)
     return pd.DataFrame(columns, pd.Index(training.features, name="feature"))
 
 
@@ -154,28 +205,20 @@ def _describe_differences(
     features: pd.DataFrame, training_count: float, sample_count: int
 ) -> list[str]:
     """Return a warning for each difference that is both large and unlikely to be chance."""
+    level = FALSE_WARNING_RATE / len(features)  # Bonferroni
     # The probability of falling outside the range of n rows follows Beta(2, n - 1).
     chance = betabinom.pmf(np.arange(sample_count + 1), sample_count, 2, max(training_count - 1, 1))
-    chance_outside = np.searchsorted(chance.cumsum(), 1 - 0.01 / len(features)) / sample_count
+    chance_outside = np.searchsorted(chance.cumsum(), 1 - level) / sample_count
     is_outside = features["outside"] > max(MIN_OUTSIDE_FRACTION, chance_outside)
     # Hoeffding's bound on a difference of fractions, at the same significance level.
-    tolerance = np.sqrt(np.log(200 * len(features)) / 2 * (1 / training_count + 1 / sample_count))
-    present = np.maximum(1 - features[["training_missing", "sample_missing"]].max(axis=1), 1e-12)
-    is_shifted = features["shift"] > np.maximum(MIN_MEDIAN_SHIFT, 0.5 + tolerance / present**0.5)
+    tolerance = np.sqrt(np.log(2 / level) / 2 * (1 / training_count + 1 / sample_count))
     ratio = features["sample_error"] / features["training_error"]
     missing = features["sample_missing"] - features["training_missing"]
     findings = [
         (
             features["outside"][is_outside],
             "{:.0%} of them",
-            "Samples lie outside the training range in {}. The model extrapolates there, so the "
-            "estimated accuracy, class fractions and purities do not hold for those samples.",
-        ),
-        (
-            features["shift"][is_shifted & ~is_outside],
-            "their median is beyond {:.0%} of the training rows",
-            "The samples are shifted in {}, by more than their class mix explains. The estimated "
-            "accuracy, class fractions and purities may be biased.",
+            "Samples lie outside the training range in {}. The model extrapolates there.",
         ),
         (
             ratio[ratio > MIN_ERROR_RATIO],
@@ -199,5 +242,5 @@ def _describe_differences(
 
 def _list_features(values: pd.Series, template: str, max_count: int = 3) -> str:
     largest = values.nlargest(max_count).items()
-    text = ", ".join(f"“{name}” ({template.format(value)})" for name, value in largest)
+    text = ", ".join(f"{quote_text(name)} ({template.format(value)})" for name, value in largest)
     return f"{text} and {len(values) - max_count:,} more" if len(values) > max_count else text

@@ -4,6 +4,7 @@ from copy import replace
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -13,19 +14,31 @@ from wineclass.core.exceptions import InputError, Option
 from wineclass.core.labels import get_class_index
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
-from wineclass.inference.fractions import estimate_class_mix
-from wineclass.inference.label_shift import ClassMix, compute_interval
+from wineclass.inference.fractions import estimate_class_mix, get_outlier_mask
+from wineclass.inference.label_shift import (
+    ClassMix,
+    Predictions,
+    compute_interval,
+    format_estimate,
+    widen_interval,
+)
 from wineclass.models.model import Model
 
-THRESHOLD_COUNT = 200
+THRESHOLD_COUNT = 200  # steps of half a percentage point in completeness
 # More than for the fractions, because a chosen threshold tends to lie just above a contaminant.
 PSEUDO_COUNT = 1.5
 MIN_SUPPORT = 3  # held-out members that a threshold must select for its purity to be measured
 
+_CURVES: WeakKeyDictionary[ClassMix, dict[int, pd.DataFrame]] = WeakKeyDictionary()
+
+
+class UnreachablePurityError(InputError):
+    """No threshold reaches the purity."""
+
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """The samples whose adjusted probability of one class is at least a threshold.
+    """The samples, except outliers, whose adjusted probability of a class reaches a threshold.
 
     Attributes
     ----------
@@ -37,7 +50,7 @@ class Selection:
         The estimated fraction of selected samples that belong to the class (precision), and of
         the class's samples that are selected (recall).
     purity_interval, completeness_interval : tuple of (float, float)
-        Their 95% intervals.
+        Their 95% intervals, which allow for any drift.
     curve : DataFrame
         The result of `compute_purity_curve`.
     mix : ClassMix
@@ -57,13 +70,8 @@ class Selection:
     mask: NDArray[np.bool_] = field(repr=False)
 
     def __str__(self) -> str:
-        purity, completeness = (
-            f"{value:.1%} (95% interval {low:.1%} to {high:.1%})"
-            for value, (low, high) in [
-                (self.purity, self.purity_interval),
-                (self.completeness, self.completeness_interval),
-            ]
-        )
+        purity = format_estimate(self.purity, self.purity_interval)
+        completeness = format_estimate(self.completeness, self.completeness_interval)
         return (
             f"Selecting {self.label} at an adjusted probability of {self.threshold:.4g} or more "
             f"gives a purity of {purity} and a completeness of {completeness}."
@@ -73,9 +81,16 @@ class Selection:
         """Return the class's adjusted probability, given the model's `predict_proba`."""
         return self.mix.adjust_probabilities(probabilities)[:, self.mix.classes.index(self.label)]
 
-    def compute_mask(self, probabilities: ArrayLike) -> NDArray[np.bool_]:
-        """Return which samples are selected, given the model's `predict_proba` for a chunk."""
-        return self.adjust_probabilities(probabilities) >= self.threshold
+    def add_columns(self, results: pd.DataFrame, model: Model, samples: Dataset) -> pd.DataFrame:
+        """Return the model's `results` for `samples` with `selected` and `adjusted_probability`."""
+        posteriors = self.mix.compute_posteriors(model.remove_priors(results, samples))
+        adjusted = posteriors[:, self.mix.classes.index(self.label)]
+        is_selected = (adjusted >= self.threshold) & ~get_outlier_mask(model, results)
+        added = {"adjusted_probability": adjusted, "selected": is_selected}
+        results = results.rename(columns={name: f"{name}_input" for name in added})
+        for name, values in added.items():
+            results.insert(1, name, values)
+        return results
 
 
 def select_by_purity(model: Model, samples: Dataset, label: Any, purity: float = 0.9) -> Selection:
@@ -116,8 +131,8 @@ def select_by_purity(model: Model, samples: Dataset, label: Any, purity: float =
         return selection
     size = len(selection.mask)  # the subsample is within the memory limit
     chunks = (samples.take(slice(start, start + size)) for start in range(0, len(samples), size))
-    masks = [selection.compute_mask(model.predict_proba(chunk)) for chunk in chunks]
-    return replace(selection, mask=np.concatenate(masks))
+    tables = (selection.add_columns(model.assess(chunk), model, chunk) for chunk in chunks)
+    return replace(selection, mask=np.concatenate([table["selected"] for table in tables]))
 
 
 def check_selection(classes: list[Any], label: Any, purity: float) -> int:
@@ -133,25 +148,27 @@ def find_selection(
     purity: float = 0.9,
     *,
     threshold: float | None = None,
-    curve: pd.DataFrame | None = None,
 ) -> Selection:
     """Return the selection at the lowest threshold that reaches `purity`, or at `threshold`.
 
-    `threshold` applies to the adjusted probability. Pass `curve` if `compute_purity_curve` has
-    already run for this mix and class. An unreachable `purity` raises an InputError.
+    `threshold` applies to the adjusted probability. An unreachable `purity` raises an InputError.
     """
     index = check_selection(mix.classes, label, purity)
     label = mix.classes[index]
-    curve = compute_purity_curve(mix, label) if curve is None else curve
+    curve = get_purity_curve(mix, label)
     if threshold is not None:
         if not 0 <= threshold <= 1:
             raise InputError(f"The threshold must be from 0 to 1, got {threshold!r}.")
         row = compute_purity_curve(mix, label, [threshold]).iloc[0]
     else:
         candidates = curve[curve["selected_fraction"] > 0]
+        if candidates.empty:
+            raise UnreachablePurityError(
+                f"A purity of {purity:.1%} cannot be reached: all samples are outliers."
+            )
         if not (is_pure := candidates["purity"] >= purity).any():
             row = candidates.loc[candidates["purity"].idxmax()]
-            raise InputError(
+            raise UnreachablePurityError(
                 f"A purity of {purity:.1%} cannot be reached for {label!r}, which makes up about "
                 f"{mix.fractions['fraction'].iloc[index]:.1%} of the samples. The highest is "
                 f"{np.floor(1000 * row['purity']) / 1000:.1%}, at a completeness of "
@@ -161,6 +178,7 @@ def find_selection(
             )
         row = candidates[is_pure].iloc[0]
     values = row.to_dict()
+    scores = mix.compute_posteriors(mix.samples.probabilities)[:, index]
     return Selection(
         label,
         values["threshold"],
@@ -170,8 +188,16 @@ def find_selection(
         (values["completeness_low"], values["completeness_high"]),
         curve,
         mix,
-        mix.posteriors[:, index] >= values["threshold"],
+        (scores >= values["threshold"]) & ~mix.samples.is_outlier,
     )
+
+
+def get_purity_curve(mix: ClassMix, label: Any) -> pd.DataFrame:
+    """Return `compute_purity_curve` at its default thresholds. It is kept with the mix."""
+    curves, index = _CURVES.setdefault(mix, {}), get_class_index(mix.classes, label)
+    if index not in curves:
+        curves[index] = compute_purity_curve(mix, label)
+    return curves[index]
 
 
 def compute_purity_curve(
@@ -181,13 +207,13 @@ def compute_purity_curve(
 
     The default `thresholds` are up to 240 increasing values from 0, most of them at even steps of
     completeness. The columns are `threshold`; `purity` and `completeness`, each with its 95%
-    interval in `*_low` and `*_high`; and `selected_fraction`, the fraction of the samples selected.
+    interval in `*_low` and `*_high`; and `selected_fraction`, the fraction of specimens selected.
     """
     index = get_class_index(mix.classes, label)
-    scores = mix.adjust_probabilities(mix.holdout.probabilities)[:, index]
+    scores = mix.compute_posteriors(mix.holdout.probabilities)[:, index]
     if thresholds is None:
         is_member = mix.holdout.class_indices == index
-        by_group = pd.Series(scores[is_member]).groupby(mix.holdout.groups[is_member]).max()
+        by_group = pd.Series(scores[is_member]).groupby(mix.holdout.specimens[is_member]).max()
         steps = np.linspace(0, 1, THRESHOLD_COUNT + 1)
         grid = np.r_[steps[::5], np.quantile(scores[is_member], steps, method="lower")]
         # The factor lets a sample that ties with a held-out row pass despite rounding.
@@ -198,18 +224,49 @@ def compute_purity_curve(
         (np.eye(len(mix.classes))[:, [index]] >= thresholds).astype(float),
         PSEUDO_COUNT,
     )
+    # purity = fraction × rate of the class / Σ fraction × rate, for each draw and threshold
     selected = mix.draws[:, :, None] * rate_draws
-    purity_draws = selected[:, index] / np.maximum(selected.sum(axis=1), 1e-300)
+    purity_draws = selected[:, index] / np.maximum(selected.sum(axis=1), np.finfo(float).tiny)
     # A rare class's contaminants may be absent from the held-out rows, so the purity must also
     # be supported by the mean probability of the selected samples.
-    sample_scores = np.sort(mix.posteriors[:, index])
-    counts = len(sample_scores) - np.searchsorted(sample_scores, thresholds)
-    mean_scores = np.r_[1, sample_scores[::-1].cumsum()][counts] / np.maximum(counts, 1)
-    columns = {"threshold": thresholds}
-    for name, estimate, draws in [
-        ("purity", np.minimum(purity_draws.mean(axis=0), mean_scores), purity_draws),
-        ("completeness", rates[index], rate_draws[:, index]),
-    ]:
-        low, high = compute_interval(estimate, draws)
-        columns |= {name: estimate, f"{name}_low": low, f"{name}_high": high}
-    return pd.DataFrame(columns | {"selected_fraction": counts / len(sample_scores)})
+    selected_fractions, score_sums = _sum_selected(mix, mix.samples, index, thresholds)
+    is_any = selected_fractions > 0
+    mean_scores = np.divide(score_sums, selected_fractions, np.zeros_like(score_sums), where=is_any)
+    purity = np.minimum(purity_draws.mean(axis=0), mean_scores)
+
+    # The unexplained samples can gather in one class, and so in its selection.
+    drift, unexplained = mix.drift, np.full(len(thresholds), mix.drift.unexplained)
+    if drift.worst_samples is not None:
+        passing = drift.unexplained * _sum_selected(mix, drift.worst_samples, index, thresholds)[0]
+        shares = np.divide(passing, selected_fractions, np.zeros_like(passing), where=is_any)
+        unexplained = shares.clip(drift.unexplained, 1)
+    purity_low, purity_high = widen_interval(*compute_interval(purity, purity_draws), unexplained)
+
+    # A class loses the members that are outliers by chance.
+    inlier_rate = 1 - mix.chance_outlier_rate
+    completeness = inlier_rate * rates[index]
+    low, high = compute_interval(completeness, inlier_rate * rate_draws[:, index])
+    completeness_low, completeness_high = widen_interval(low, high, drift.unexplained)
+    return pd.DataFrame(
+        {
+            "threshold": thresholds,
+            "purity": purity,
+            "purity_low": purity_low,
+            "purity_high": purity_high,
+            "completeness": completeness,
+            "completeness_low": completeness_low,
+            "completeness_high": completeness_high,
+            "selected_fraction": selected_fractions,
+        }
+    )
+
+
+def _sum_selected(
+    mix: ClassMix, samples: Predictions, index: int, thresholds: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Return the total weight of the samples that each threshold selects, and weight × score."""
+    scores = mix.compute_posteriors(samples.probabilities)[:, index]
+    order = np.argsort(-scores)
+    weights = (samples.weights * ~samples.is_outlier)[order]
+    counts = np.searchsorted(-scores[order], -thresholds, side="right")
+    return np.r_[0, weights.cumsum()][counts], np.r_[0, (weights * scores[order]).cumsum()][counts]

@@ -105,6 +105,11 @@ class Model(Predictor):
         return self.data.steps
 
     @property
+    def preprocessing(self) -> tuple[str, ...]:
+        """The named preprocessing steps. A scikit-learn estimator has none."""
+        return self.method.preprocessing if isinstance(self.method, Method) else ()
+
+    @property
     def notes(self) -> list[str]:
         """The classifier's warnings about the training table."""
         return list(getattr(list_estimators(self.estimator)[-1], "notes_", []))
@@ -208,6 +213,34 @@ class Model(Predictor):
         array([[1., 0., 0.]])
         """
         weights = (probabilities + np.finfo(float).tiny) * self.prior_ratios
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    def remove_priors(self, results: pd.DataFrame, samples: Dataset) -> FloatArray:
+        """Return the probabilities of `without_priors`, by Bayes' rule unless a prior is zero.
+
+        Parameters
+        ----------
+        results : DataFrame
+            The result of `assess`.
+        samples : Dataset
+            The samples of those results. They are predicted again if a prior is zero.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+
+        Examples
+        --------
+        >>> import wineclass as wc
+        >>> method = wc.Method("uncertainty", priors={1: 0, 2: 1, 3: 1})
+        >>> model = wc.fit_model(method, wc.load_wine())
+        >>> sample = model.data.take([0])
+        >>> model.remove_priors(model.assess(sample), sample).round(2)
+        array([[1., 0., 0.]])
+        """
+        if not self.prior_ratios.all():
+            return self.without_priors.predict_proba(samples)
+        weights = results[[f"p_{label}" for label in self.classes]].to_numpy() / self.prior_ratios
         return weights / weights.sum(axis=1, keepdims=True)
 
     @property

@@ -11,13 +11,14 @@ import pandas as pd
 
 from wineclass.core.exceptions import InputError
 from wineclass.core.text import format_count, format_names
+from wineclass.data.controls import get_control_mask
 from wineclass.data.dataset import Dataset
 from wineclass.evaluation import study
 from wineclass.evaluation.authenticity import (
     ClaimValidation,
 )
 from wineclass.evaluation.comparison import Comparison, score_model
-from wineclass.inference.batch import BatchRecord
+from wineclass.inference.batch import MAX_RECORDED_ROWS, BatchRecord
 from wineclass.models.description import list_model_facts
 from wineclass.models.methods import Method
 from wineclass.preprocessing.channels import get_channel_positions
@@ -40,6 +41,7 @@ from wineclass.ui.report_html import (
     render_document,
     render_facts,
     render_figure,
+    render_headline,
     render_paragraphs,
     render_section,
     render_signature,
@@ -109,7 +111,9 @@ def build_report(
         title, sections = f"Comparison of methods on {data.name}", []
     else:
         raise InputError("A report needs a comparison or a record.")
+    check = record.check if record else None
     sections = [
+        render_headline(record.describe_batch(), check.has_failed) if record and check else "",
         render_facts(_list_facts(data, record)),
         *sections,
         _render_comparison(comparison) if comparison else "",
@@ -135,10 +139,11 @@ def _list_facts(data: Dataset, record: BatchRecord | None) -> dict[str, str]:
     }
     if record is None or record.samples is None:
         return facts
-    error = record.settings.get("error")
+    error, control_count = record.settings.get("error"), int(get_control_mask(data).sum())
     facts |= {
         "Samples": f"{record.samples.name}, {format_count(record.sample_count, 'row')}",
         "SHA-256 of the samples": record.checksum or _get_checksum(record.samples),
+        "Controls": format_count(control_count, "row") if control_count else "",
         "Assumed error": "None" if error is None else f"{error}, for values that state none",
         "Replicates": "Combined into one result" if record.settings.get("per_sample") else "",
     }
@@ -178,7 +183,8 @@ def _render_results(record: BatchRecord, results: pd.DataFrame) -> str:
     return render_section(
         "Results",
         render_paragraphs(
-            f"Rows by {'claimed' if record.verifier else 'predicted'} class: {counts or 'none'}."
+            f"Rows by {'claimed' if record.verifier else 'predicted'} class: {counts or 'none'}.",
+            record.representativeness.describe_accuracy() if record.representativeness else "",
         ),
         render_table(pd.DataFrame(verdicts, columns=columns)) if record.verdicts else "",
         render_table(table),
@@ -203,8 +209,8 @@ def _format_results(results: pd.DataFrame, record: BatchRecord) -> pd.DataFrame:
 
 
 def _select_excerpt(table: pd.DataFrame, row_count: int) -> tuple[pd.DataFrame, str]:
-    """Return all rows if `table` has all `row_count` of them, else an excerpt and its footer."""
-    if len(table) >= row_count:
+    """Return all `row_count` rows if they are few, else an excerpt and its footer."""
+    if row_count <= min(len(table), MAX_RECORDED_ROWS):
         return table, ""
     table = table.head(EXCERPT_ROWS)
     return table, render_paragraphs(f"The first {len(table):,} of {row_count:,} rows.")
@@ -216,18 +222,20 @@ def _render_class_mix(record: BatchRecord) -> str:
     fractions = figures.plot_class_fractions.spec(mix.fractions, mix.predicted_fractions)
     section = render_section(
         "Class fractions",
-        render_paragraphs("Estimated for all samples, with 95% intervals."),
+        render_paragraphs(
+            "Estimated for all samples, with 95% intervals that allow for any drift."
+        ),
         render_table(mix.fractions.map("{:.1%}".format).rename_axis("class")),
         render_figure("", fractions, 80 + 24 * len(mix.classes)),
     )
     if not (selection := record.selection):
-        return section
+        return section + render_section("Selection", render_paragraphs(record.describe_selection()))
     purity = record.settings.get("purity")
     curve = figures.plot_purity_curve.spec(selection.curve, selection.threshold, purity)
     return section + render_section(
         "Selection",
         render_paragraphs(
-            f"{selection} {record.selected_count:,} samples are selected.",
+            record.describe_selection(),
             f"The target purity is {100 * purity:g}%." if purity else "",
         ),
         render_figure("", curve, 240),

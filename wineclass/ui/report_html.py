@@ -44,6 +44,10 @@ def render_paragraphs(*lines: str) -> str:
     return "".join(f"<p>{escape(line)}</p>" for line in lines if line)
 
 
+def render_headline(text: str, is_problem: bool) -> str:
+    return f'<p class="headline{" problem" if is_problem else ""}">{escape(text)}</p>'
+
+
 def render_facts(facts: Mapping[str, object]) -> str:
     """Return a list of titles and values, without the values that are empty."""
     rows = [f"<dt>{escape(k)}</dt><dd>{escape(str(v))}</dd>" for k, v in facts.items() if v != ""]

@@ -107,9 +107,11 @@ pd = record_variable(pandas, "pd", "import pandas as pd")
 replace = record_import("copy", "replace")
 
 
-def format_script(*results: Recorded) -> str:
-    """Return the script that computes and prints these results."""
-    printed = tuple(part for result in results for part in ("print(", *result._code, ")\n"))
+def format_script(*results: Recorded, statements: Iterable[Recorded] = ()) -> str:
+    """Return the script that runs the `statements`, and computes and prints the `results`."""
+    lines = [(*statement._code, "\n") for statement in statements]
+    lines += [("print(", *result._code, ")\n") for result in results]
+    printed = tuple(part for line in lines for part in line)
     variables = list(_iter_variables(printed, set()))
     headers = {variable.header for variable in variables if variable.header}
     assigned = [variable for variable in variables if not variable.header]

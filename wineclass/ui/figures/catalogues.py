@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.stats import chi2
 
+from wineclass.data.concatenation import get_covariances
 from wineclass.data.dataset import Dataset
-from wineclass.inference.holdout import get_covariances, get_errors
+from wineclass.inference.degradation import get_errors
+from wineclass.inference.label_shift import UNKNOWN_CLASS
 from wineclass.inference.representativeness import Representativeness
 from wineclass.ui.figures.style import (
     ACCENT_COLOR,
@@ -37,9 +39,10 @@ _LEGEND = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "font": {"si
 def plot_class_fractions(fractions: pd.DataFrame, predicted: pd.Series | None = None) -> FigureSpec:
     """Plot `ClassMix.fractions` with their intervals, and mark `ClassMix.predicted_fractions`."""
     estimate, low, high = (fractions[name].to_numpy() for name in ("fraction", "low", "high"))
+    colors = assign_class_colors(fractions.index)
     bars = build_bars(
         estimate,
-        list(assign_class_colors(fractions.index).values()),
+        [NEUTRAL_COLOR if str(name).startswith(UNKNOWN_CLASS) else c for name, c in colors.items()],
         None,
         error_x={
             "array": high - estimate,
@@ -61,7 +64,11 @@ def plot_class_fractions(fractions: pd.DataFrame, predicted: pd.Series | None = 
             "line": {"color": TEXT_COLOR, "width": 1},
         }
         traces.append(
-            {"type": "scatter", "mode": "markers", "x": predicted[fractions.index].to_numpy()}
+            {
+                "type": "scatter",
+                "mode": "markers",
+                "x": predicted.reindex(fractions.index).to_numpy(),
+            }
             | {"y": bars["y"], "marker": marker, "name": "by counting predictions"}
             | {"hovertemplate": "%{x:.1%}<extra></extra>", "cliponaxis": False}
         )

@@ -19,7 +19,7 @@ from wineclass.ui import figures
 from wineclass.ui.form import Form
 from wineclass.ui.formatting import format_score_table, format_suspect_table
 from wineclass.ui.pages.method_choice import get_pin_name, list_methods
-from wineclass.ui.pages.new_samples import create_verdict_report
+from wineclass.ui.pages.new_samples import record_classification
 from wineclass.ui.report import build_report
 from wineclass.ui.scripts import format_script, record_equivalent, wc
 from wineclass.ui.state import AppState, SampleDraft, TrainingTable
@@ -175,6 +175,5 @@ def _format_script(state: AppState, job: ComparisonJob, result: Comparison) -> s
 
 
 def _create_report(state: AppState, comparison: Comparison) -> bytes:
-    if state.has_samples:
-        return create_verdict_report(state, state.classify_samples(), comparison)
-    return build_report(comparison).encode()
+    record = record_classification(state).value if state.has_samples else None
+    return build_report(comparison, record).encode()

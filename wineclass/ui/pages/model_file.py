@@ -3,13 +3,12 @@
 from functools import partial
 from pathlib import PurePath
 
-from wineclass.evaluation.comparison import score_model
 from wineclass.models.description import list_model_facts
-from wineclass.models.model import Model
 from wineclass.models.storage import MODEL_SUFFIX, TRAINING_ROWS_NOTICE, encode_model
 from wineclass.ui.form import Form
 from wineclass.ui.pages.method_choice import add_method_choice
 from wineclass.ui.pages.priors import add_prior_controls
+from wineclass.ui.scripts import Recorded, format_script, record_equivalent, wc
 from wineclass.ui.state import AppState, cache_by
 from wineclass.ui.state.application import MODEL_KEY, Progress, Settings
 from wineclass.ui.view import NextStep, View
@@ -32,7 +31,8 @@ class ModelFileView(View):
         self.add_download("model", "Download the model", "It contains the training rows.")
 
     def draw(self, state: AppState, settings: Settings) -> None:
-        model = _score_model(state, progress=self.checkpoint)
+        recorded = _score_model(state, progress=self.checkpoint)
+        model = recorded.value
         facts = list_model_facts(model)
         self.cards["facts"].show_text("The model", *map(": ".join, facts.items()))
         name = f"{PurePath(state.training.source.name).stem}{MODEL_SUFFIX}"
@@ -42,18 +42,15 @@ class ModelFileView(View):
             sentence = f"{facts['Method']} has an accuracy of {facts['Accuracy']}."
         elif len(model.classes) == 1:
             sentence = "This model of one class verifies claims, and cannot classify."
-        script = state.format_script(
-            *(state.format_samples_code() if state.estimates_priors else []),
-            *state.format_model_code(),
-            *([] if state.model.scores else ["model = wc.score_model(model)"]),
-            f"wc.save_model(model, {f'new_{name}' if state.loaded_model else name!r})",
-            "print(model.scores)",
-            split=False,
-        )
+        path = f"new_{name}" if state.loaded_model else name
+        saved = record_equivalent(None, wc.save_model, recorded, path)  # the download does this
+        script = format_script(recorded.scores, statements=[saved])
         self.summary.show_text(sentence, TRAINING_ROWS_NOTICE, script)
 
 
 @cache_by(*MODEL_KEY)
-def _score_model(state: AppState, *, progress: Progress) -> Model:
-    model = state.model
-    return model if model.scores else score_model(model, progress=progress)
+def _score_model(state: AppState, *, progress: Progress) -> Recorded:
+    model = state.recorded_model
+    if model.value.scores:
+        return model
+    return wc.score_model(model, progress=progress).assign_to("model")

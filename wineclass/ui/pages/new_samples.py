@@ -3,23 +3,29 @@
 from contextlib import suppress
 from copy import replace
 from functools import partial
-from typing import Any
 
 import pandas as pd
 
 from wineclass.core.exceptions import InputError
-from wineclass.evaluation.comparison import Comparison
-from wineclass.inference.batch import create_record
+from wineclass.inference.batch import BatchRecord
+from wineclass.inference.batch_check import BatchCheck, check_batch
 from wineclass.inference.classify import ESTIMATE_PRIORS
-from wineclass.inference.selection import Selection
 from wineclass.io.writing import encode_frame
 from wineclass.models.screening import describe_shifted_features
 from wineclass.ui.form import Form
 from wineclass.ui.messages import format_error
 from wineclass.ui.pages.read_options import add_read_options
 from wineclass.ui.report import build_report
+from wineclass.ui.scripts import Recorded, omit_argument, wc
 from wineclass.ui.state import AppState, DataSource, RejectedFile, SampleDraft, cache_by
-from wineclass.ui.state.application import SAMPLES_KEY, Settings
+from wineclass.ui.state.application import (
+    CONTROLS_KEY,
+    MODEL_KEY,
+    SAMPLES_KEY,
+    Progress,
+    Settings,
+    ignore_progress,
+)
 from wineclass.ui.view import View
 
 READ_OPTIONS = "decimal", "transpose", "coverage_factor", "sheet", "encoding"
@@ -128,15 +134,26 @@ class SamplesView(View):
         example = state.data.take(slice(3)).raw.X[state.data.input_features]
         last.show_table("An example (download the CSV as a template)", example)
 
-    def show_summary(self, state: AppState, sentence: str, note: str, script: str) -> None:
-        """Show the result, preceded by any rejected upload or warning about the samples."""
+    def show_summary(
+        self,
+        state: AppState,
+        sentence: str,
+        note: str,
+        script: str,
+        check: BatchCheck | None = None,
+    ) -> None:
+        """Show the result, preceded by any rejected upload or failed check of the batch."""
+        check = check or _check_batch(state)
         if rejected := state.table.rejected_samples:
             note = f"The previous samples are still shown. {sentence}"
             self.summary.show_text(rejected.message, note, script, problem=True)
+        elif check.has_failed:
+            advice = check.format_advice(verifying=self.title == "Claims")
+            self.summary.show_text(check.headline, f"{advice} {sentence}", script, problem=True)
         elif warnings := list_sample_warnings(state):
             self.summary.show_text(warnings[0], f"{sentence} {note}", script, problem=True)
         else:
-            self.summary.show_text(sentence, note, script)
+            self.summary.show_text(sentence, f"{check.headline} {note}", script)
 
     def _add_controls_upload(self, form: Form, state: AppState) -> None:
         if source := state.table.controls_source:
@@ -182,30 +199,52 @@ def list_other_columns(state: AppState, with_features: bool = False) -> list[str
     return []
 
 
-@cache_by(*SAMPLES_KEY)
+@cache_by(CONTROLS_KEY, *SAMPLES_KEY)
 def list_sample_warnings(state: AppState) -> list[str]:
-    return describe_shifted_features(state.data, state.samples)
+    return describe_shifted_features(state.data_with_controls, state.samples)
 
 
-def create_verdict_report(
+@cache_by("preprocessing", CONTROLS_KEY, *SAMPLES_KEY)
+def _check_batch(state: AppState) -> BatchCheck:
+    return check_batch(state.data_with_controls, state.samples, state.preprocessing)
+
+
+def record_classification(
     state: AppState,
-    verdicts: pd.DataFrame,
-    comparison: Comparison | None = None,
-    selection: Selection | None = None,
-    **settings: Any,
-) -> bytes:
-    """Return the report of these results of `state.model`."""
-    priors = ESTIMATE_PRIORS if state.estimates_priors else state.method.settings.get("priors")
-    record = create_record(
-        state.data,
-        state.samples,
-        verdicts,
-        model=state.model,
-        mix=state.estimate_mix() if state.estimates_priors or selection else None,
-        selection=selection,
-        settings={"error": state.assumed_error, "priors": priors, **settings},
-    )
-    return build_report(comparison, record).encode()
+    per_sample: bool = False,
+    needs_mix: bool = False,
+    progress: Progress = ignore_progress,
+) -> Recorded:
+    """Return the one `classify_samples` that Verdicts, Fractions, Selection and reports show."""
+    if state.uses_uncertainty and not state.estimates_priors:  # it estimates its own mix if it can
+        record = _classify_samples(state, per_sample, False, progress=progress)
+        if record.value.mix or not needs_mix:
+            return record
+    has_mix = needs_mix or state.estimates_priors
+    return _classify_samples(state, per_sample, has_mix, progress=progress)
+
+
+@cache_by(*MODEL_KEY, max_size=2)
+def _classify_samples(
+    state: AppState, per_sample: bool, has_mix: bool, *, progress: Progress
+) -> Recorded:
+    typed_priors = state.priors if state.uses_uncertainty else None
+    options = {
+        "priors": ESTIMATE_PRIORS if state.estimates_priors else typed_priors,
+        "per_sample": per_sample,
+        "mix": state.record_mix(progress=progress) if has_mix else None,
+    }
+    return wc.classify_samples(
+        state.recorded_base_model,
+        state.recorded_samples,
+        **{name: value for name, value in options.items() if value},
+        error=omit_argument(state.assumed_error),  # the samples have it; the report states it
+        progress=progress,
+    ).assign_to("record")
+
+
+def encode_report(record: BatchRecord) -> bytes:
+    return build_report(record=record).encode()
 
 
 def describe_replicates(results: pd.DataFrame) -> str:

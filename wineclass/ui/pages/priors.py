@@ -8,7 +8,7 @@ from wineclass.ui.widgets.controls import Priors
 
 def add_prior_controls(form: Form, store: Store) -> None:
     state = store.state
-    priors, classes = state.table.priors, state.training.classes
+    priors, classes = state.table.priors, state.data_with_controls.classes
     options: dict[bool | str, str] = {
         False: "as in the model file" if state.loaded_model else "the table's class sizes",
         True: "equal, or as typed",

@@ -7,20 +7,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from wineclass.core.exceptions import InputError
-from wineclass.inference.replicates import apply_model_per_sample
+from wineclass.core.text import format_count
 from wineclass.ui import figures
 from wineclass.ui.form import Form
 from wineclass.ui.formatting import VERDICT_MEANINGS, format_verdict_table
 from wineclass.ui.pages.method_choice import add_method_choice
 from wineclass.ui.pages.new_samples import (
     SamplesView,
-    create_verdict_report,
     describe_replicates,
+    encode_report,
     list_sample_warnings,
+    record_classification,
 )
 from wineclass.ui.pages.priors import add_prior_controls
-from wineclass.ui.state import AppState, SampleDraft, cache_by
-from wineclass.ui.state.application import MODEL_KEY, Settings
+from wineclass.ui.scripts import format_script
+from wineclass.ui.state import AppState, SampleDraft
+from wineclass.ui.state.application import Settings
 from wineclass.ui.view import NextStep
 
 COLUMN_HELP = (
@@ -55,17 +57,14 @@ class VerdictsView(SamplesView):
 
     def draw_samples(self, state: AppState, settings: Settings) -> None:
         samples, per_sample = state.samples, settings.get("per_sample", False)
-        notes = [
-            *list_sample_warnings(state),
-            *(samples.notes if state.table.samples_source else []),
-        ]
         help = COLUMN_HELP if state.uses_uncertainty else NO_VERDICT_HELP
-        self.cards["notes"].show_text("Notes", *notes, help)  # before the slow part
-        verdicts = state.classify_samples(checkpoint=self.checkpoint)
-        verdicts = _classify_per_sample(state) if per_sample else verdicts
-        notes += state.model.notes
-        self.cards["notes"].show_text("Notes", *notes, help)
-        figure = figures.verdict_counts.spec(verdicts, state.training.classes)
+        early_notes = [*list_sample_warnings(state), *samples.notes]
+        self.cards["notes"].show_text("Notes", *early_notes, help)  # before the slow part
+        recorded = record_classification(state, per_sample, progress=self.checkpoint)
+        record, verdicts = recorded.value, recorded.value.results
+        accuracy = [record.representativeness.describe_accuracy()] if record.mix else []
+        self.cards["notes"].show_text("Notes", *accuracy, *record.notes, help)
+        figure = figures.verdict_counts.spec(verdicts, record.data.classes)
         figure["layout"]["showlegend"] = state.uses_uncertainty
         self.cards["counts"].show_chart("Samples by predicted class", figure)
         listed = verdicts.iloc[_find_rows(verdicts, settings.get("verdict"))]
@@ -73,27 +72,23 @@ class VerdictsView(SamplesView):
         title = "Verdicts" + ": click a sample for its explanation" * is_explained
         self.cards["verdicts"].show_table(title, format_verdict_table(listed), listed)
         self.offer_results("verdicts", verdicts, state, settings)
-        create_report = partial(create_verdict_report, state, verdicts, per_sample=per_sample)
-        self.downloads["report"].offer_file("verdicts report.html", create_report)
+        self.downloads["report"].offer_file("verdicts report.html", partial(encode_report, record))
 
-        function = "apply_model_per_sample" if per_sample else "apply_model"
+        results = recorded.results.assign_to("verdicts")
         column = "verdict" if state.uses_uncertainty else "predicted"
         origin = state.training.source.name
+        model_note = f"The model is trained on all {len(state.data):,} labelled rows of {origin}"
+        if state.controls is not None:
+            model_note += f", and on {format_count(record.check.control_count, 'control')}"
+        elif state.loaded_model:
+            model_note = f"The model is the one saved in {origin}"
         self.show_summary(
             state,
             f"{len(verdicts):,} samples from {samples.name}: {_format_counts(verdicts)}."
             + describe_replicates(verdicts),
-            f"The model is the one saved in {origin}."
-            if state.loaded_model
-            else f"The model is trained on all {len(state.data):,} labelled rows of {origin}.",
-            state.format_script(
-                *state.format_samples_code(),
-                *state.format_model_code(),
-                f"verdicts = wc.{function}(model, samples)",
-                "print(verdicts)",
-                f"print(verdicts[{column!r}].value_counts())",
-                split=False,
-            ),
+            f"{model_note}.",
+            format_script(recorded.check, results, results[column].value_counts()),
+            record.check,
         )
 
     def click_verdicts(self, row: int) -> None:
@@ -102,13 +97,8 @@ class VerdictsView(SamplesView):
             return
         if not state.uses_uncertainty or settings.get("per_sample"):
             raise InputError("Only the Uncertainty method's verdicts on single rows are explained.")
-        rows = _find_rows(state.classify_samples(), settings["verdict"])
+        rows = _find_rows(record_classification(state).value.results, settings["verdict"])
         self.store.explain_sample(SampleDraft("new", int(rows[row])))
-
-
-@cache_by(*MODEL_KEY)
-def _classify_per_sample(state: AppState) -> pd.DataFrame:
-    return apply_model_per_sample(state.model, state.samples)
 
 
 def _find_rows(verdicts: pd.DataFrame, verdict: str | None) -> NDArray[np.intp]:

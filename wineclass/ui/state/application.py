@@ -4,23 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal, cast
 
-import pandas as pd
 from msgspec import Meta
 
 from wineclass.core.exceptions import InputError
 from wineclass.data.controls import append_controls
 from wineclass.data.dataset import Dataset
 from wineclass.data.splits import Split
-from wineclass.inference.label_shift import ClassMix
 from wineclass.models.methods import Method
 from wineclass.models.model import Model
-from wineclass.ui.scripts import Recorded, format_call, format_fit, wc
+from wineclass.ui.scripts import Recorded, format_call, wc
 from wineclass.ui.state.caching import cache_by
 from wineclass.ui.state.sources import DataSource
 from wineclass.ui.state.training import TrainingTable
 
 MAX_SEED = 2**31 - 1
-CHUNK_ROWS = 2000  # samples classified between two checks for cancellation
 STUDY_PERCENTS = {"validation_size": 11.2, "test_size": 22.5}  # the library's defaults, rounded
 DEFAULT_METHOD = Method("uncertainty")
 # The attributes that determine `base_model`, `samples` and `model`, for `cache_by`.
@@ -265,9 +262,6 @@ class AppState:
         model, samples = self.recorded_base_model, self.recorded_samples
         return wc.estimate_class_mix(model, samples, progress=progress).assign_to("mix")
 
-    def estimate_mix(self, *, progress: Progress = ignore_progress) -> ClassMix:
-        return self.record_mix(progress=progress).value
-
     @property
     def has_samples(self) -> bool:
         has_unlabelled = self.training.unlabelled_count > 0 and not self.training.unlabelled_class
@@ -294,17 +288,6 @@ class AppState:
             return source.read_samples(self.recorded_data).assign_to("samples")
         return self.training.recorded_dataset.unlabelled().assign_to("samples")
 
-    @cache_by(*MODEL_KEY)
-    def classify_samples(self, *, checkpoint: Progress = ignore_progress) -> pd.DataFrame:
-        """Return `model.assess(samples)`, calling `checkpoint` before each chunk."""
-        samples, chunks = self.samples, []
-        if self.estimates_priors:
-            self.estimate_mix(progress=checkpoint)
-        for start in range(0, len(samples), CHUNK_ROWS):
-            checkpoint(start / len(samples))
-            chunks.append(self.model.assess(samples.take(slice(start, start + CHUNK_ROWS))))
-        return pd.concat(chunks)
-
     def format_script(self, *lines: str, split: bool = True) -> str:
         """Return a script that assigns `data` and its split, followed by these lines."""
         setup = self.training.format_code()
@@ -319,19 +302,6 @@ class AppState:
         source, error = self.table.samples_source, self.assumed_error
         lines = [source.format_samples_code() if source else "samples = unlabelled"]
         return [*lines, f"samples = wc.with_errors(samples, {error!r})"] if error else lines
-
-    def format_model_code(self, with_priors: bool = True) -> list[str]:
-        """Return the lines that assign `model`. Estimated priors need `samples` to be assigned."""
-        lines = [] if self.loaded_model else [format_fit(self.base_method, self.seed, "data")]
-        if source := self.table.controls_source:
-            lines += [source.format_controls_code(), "model = model.with_controls(controls)"]
-        return lines + self.format_priors_code() if with_priors else lines
-
-    def format_priors_code(self) -> list[str]:
-        if self.estimates_priors:
-            return ["model = model.with_priors(wc.estimate_class_mix(model, samples).priors)"]
-        has_priors = self.method != self.base_method
-        return [f"model = model.with_priors({self.priors!r})"] if has_priors else []
 
 
 def _refers_to_class(method: Method) -> bool:

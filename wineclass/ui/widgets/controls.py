@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from wineclass.core.exceptions import InputError
 from wineclass.ui.widgets.component import Component
 
 
@@ -85,7 +86,10 @@ class Priors(Control):
     kind = "priors"
 
     def parse_value(self, value: Any) -> dict[str, float]:
-        return {name: max(float(value.get(name, old)), 0.0) for name, old in self.value.items()}
+        priors = {name: float(value.get(name, old)) for name, old in self.value.items()}
+        if min(priors.values()) < 0:
+            raise InputError("A prior cannot be negative. Type 0 to rule a class out.")
+        return priors
 
 
 class Checklist(Control):

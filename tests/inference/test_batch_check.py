@@ -1,0 +1,213 @@
+"""The batch check and the estimates that rest on it, against simulated batches."""
+
+from copy import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import wineclass as wc
+from wineclass.inference.batch_check import measure_excess
+
+CENTERS = {"a": [0, 0], "b": [4, 0], "c": [0, 4], "foreign": [9, -2]}
+
+
+def make_batch(seed, error=0.0, offset=(0, 0, 0), **counts):
+    """Return unit Gaussian classes in "x" and "y", and a feature "noise" that they all share."""
+    labels = np.repeat(list(counts), list(counts.values()))
+    X = np.random.default_rng(seed).normal(offset, np.hypot(1, error), (len(labels), 3))
+    X[:, :2] += [CENTERS[label] for label in labels]
+    errors = np.full(X.shape, error) if error else None
+    return wc.Dataset(pd.DataFrame(X, columns=["x", "y", "noise"]), labels, errors)
+
+
+KNOWN = make_batch(0, a=150, b=150, c=150)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return wc.fit_model(wc.Method("uncertainty"), KNOWN)
+
+
+def covers(fractions, batch):
+    expected = batch.y.value_counts(normalize=True).reindex(list("abc"), fill_value=0)
+    return expected.between(*fractions.loc[list("abc"), ["low", "high"]].to_numpy().T).all()
+
+
+def test_measure_excess_has_few_false_alarms_and_bounds_a_contamination():
+    rng, class_indices = np.random.default_rng(0), np.repeat([0, 1], [200, 50])
+
+    def measure(contamination):
+        means = rng.choice([0, 2, 9], 300, p=np.r_[[0.5 - contamination / 2] * 2, contamination])
+        scores = rng.normal(2 * class_indices)
+        return measure_excess(scores, class_indices, np.array([0.5, 0.5]), rng.normal(means))
+
+    assert np.mean([measure(0) > 0 for _ in range(300)]) < 0.05
+    assert 0.2 < np.mean([measure(0.3) for _ in range(20)]) < 0.3
+    assert measure(1) == 1
+
+
+def remove_values(batch):
+    return replace(batch, X=batch.X.assign(x=batch.X["x"].mask(batch.X.index % 3 > 0)))
+
+
+def repeat_scans(batch):
+    scans = batch.take(np.repeat(np.arange(len(batch)), 5))
+    return wc.Dataset(scans.X + np.random.default_rng(0).normal(0, 0.01, scans.X.shape))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "batch",
+    [
+        make_batch(1, a=300, b=10),
+        make_batch(2, error=2, a=100, b=200),
+        wc.with_errors(make_batch(3, a=100, b=200), 2),  # assumed, and larger than the true error
+        remove_values(make_batch(4, a=100, b=100, c=100)),
+        repeat_scans(make_batch(5, a=30, b=30)),
+        wc.Dataset(repeat_scans(make_batch(6, a=30, b=30)).X.reset_index(drop=True)),
+    ],
+    ids=["mix", "errors", "assumed errors", "gaps", "replicates", "replicates without ids"],
+)
+def test_check_batch_allows_for_expected_differences(batch):
+    assert str(wc.check_batch(KNOWN, batch)) == "This batch resembles the training table."
+
+
+def test_check_batch_needs_only_one_class_and_names_what_moved():
+    known, batch = make_batch(0, a=60), make_batch(1, offset=(0, -8, 0), a=30)
+    check = wc.check_batch(known, batch)
+    assert (check.unexplained, check.shifts.index.tolist()) == (1, ["y"])
+    expected = (batch.X.mean() - known.X.mean()) / known.X.std(ddof=0)
+    assert_allclose(check.shifts, expected["y"])
+    assert "adulterated, or the instrument or harvest" in check.describe(verifying=True)
+    assert "measure 20 samples" in str(check)
+
+
+def test_check_batch_ignores_what_preprocessing_removes():
+    X = pd.DataFrame(
+        np.random.default_rng(0).normal(size=(120, 6)), columns=map(str, range(900, 906))
+    )
+    known, batch = wc.Dataset(X[:60], ["oil"] * 60), wc.Dataset(X[60:] + 5)
+    assert wc.check_batch(known, batch).has_failed
+    assert not wc.check_batch(known, batch, ["snv"]).has_failed
+
+
+def test_check_batch_does_not_judge_single_rows():
+    check = wc.check_batch(KNOWN, make_batch(1, foreign=4))
+    assert (check.unexplained, "too few samples" in str(check)) == (0, True)
+
+
+@pytest.mark.slow
+def test_intervals_widen_only_if_the_drift_affects_the_classes():
+    model = wc.fit_model(wc.Method("linear_discriminant"), KNOWN)
+    widths = {}
+    for name, offset in {"none": (0, 0, 0), "noise": (0, 0, 3), "x": (2.5, -2, 0)}.items():
+        batch = make_batch(1, offset=offset, a=200, b=50, c=50)
+        report, fractions = (
+            function(model, batch)
+            for function in (wc.assess_representativeness, wc.estimate_class_fractions)
+        )
+        low, high = report.accuracy_interval
+        assert low <= np.mean(model.predict(batch) == batch.labels) <= high
+        assert (report.unexplained > 0.4) == (name != "none")
+        assert covers(fractions, batch)
+        widths[name] = np.mean(fractions["high"] - fractions["low"])
+    assert widths["noise"] < 1.1 * widths["none"]
+    assert widths["x"] > 3 * widths["none"]
+
+
+@pytest.mark.slow
+def test_controls_make_a_drifted_batch_precise_again(model):
+    batch = make_batch(1, offset=(2, -8, 0), a=200, b=50, c=50)
+    updated = model.with_controls(make_batch(2, offset=(2, -8, 0), a=10, b=10, c=10))
+    before, after = (wc.estimate_class_fractions(m, batch) for m in (model, updated))
+    assert covers(after, batch)
+    assert np.mean(after["high"] - after["low"]) < 0.5 * np.mean(before["high"] - before["low"])
+    check = wc.assess_representativeness(updated, batch).check
+    assert (check.unexplained, check.drift > 0.8) == (0, True)
+    assert "resembles the 30 controls" in str(check)
+
+
+@pytest.mark.slow
+def test_controls_reveal_a_drift_that_the_values_hide(model):
+    """In this batch, the classes "a" and "b" have exchanged their values."""
+
+    def exchange(rows):
+        return replace(rows, y=rows.y.replace({"a": "b", "b": "a"}))
+
+    batch = exchange(make_batch(1, a=200, b=50))
+    updated = model.with_controls(exchange(make_batch(2, a=10, b=10)))
+    assert covers(wc.estimate_class_fractions(updated, batch), batch)
+    clear_rates = [np.mean(m.assess(batch)["verdict"] == "clear") for m in (model, updated)]
+    assert clear_rates[0] > 0.7
+    assert clear_rates[1] < 0.05
+
+
+@pytest.mark.slow
+def test_outliers_are_unknown_and_never_selected(model):
+    batch = make_batch(1, a=150, b=100, c=50, foreign=100)
+    fractions = wc.estimate_class_fractions(model, batch)
+    assert fractions.index.tolist() == ["a", "b", "c", "unknown"]
+    assert_allclose(fractions["fraction"], [0.375, 0.25, 0.125, 0.25], atol=0.05)
+    selection = wc.select_by_purity(model, batch, "b")
+    assert not selection.mask[model.assess(batch)["verdict"] == "none"].any()
+    assert np.mean(batch.labels[selection.mask] == "b") > 0.85
+
+
+@pytest.mark.slow
+def test_purity_interval_allows_for_foreign_samples_in_one_selection():
+    model = wc.fit_model(wc.Method("linear_discriminant"), KNOWN)
+    batch = make_batch(1, a=300, b=60, foreign=60)
+    selection = wc.select_by_purity(model, batch, "b")
+    assert selection.purity_interval[0] < np.mean(batch.labels[selection.mask] == "b") < 0.55
+
+
+@pytest.mark.slow
+def test_no_interval_has_zero_width_on_the_boundary():
+    model = wc.fit_model(wc.Method("linear_discriminant"), make_batch(0, error=3, a=60, b=60))
+    rows = make_batch(1, error=3, b=600)
+    mix = wc.estimate_class_mix(model, rows.take(rows.X["x"].to_numpy() > 2))
+    assert mix.fractions.loc["b", "fraction"] == 1
+    assert (mix.fractions["high"] - mix.fractions["low"] > 0.05).all()
+    assert mix.priors["a"] > 0.01
+
+
+@pytest.mark.slow
+def test_fractions_count_specimens_and_ignore_priors(model):
+    batch = make_batch(1, a=80, b=20)
+    scans = batch.take(np.r_[np.arange(80), np.repeat(np.arange(80, 100), 6)])
+    expected = wc.estimate_class_fractions(model, batch)["fraction"]
+    assert_allclose(expected, [0.8, 0.2, 0], atol=0.04)
+    assert_allclose(wc.estimate_class_fractions(model, scans)["fraction"], expected, atol=1e-6)
+    biased = model.with_priors({"a": 0, "b": 1, "c": 1})
+    assert_allclose(wc.estimate_class_fractions(biased, batch)["fraction"], expected, atol=1e-6)
+    record = wc.select_class(wc.classify_samples(model, scans), "b")
+    specimen_count = record.results.index[record.results["selected"]].nunique()
+    assert f"{specimen_count} samples are selected, in " in record.describe_selection()
+
+
+@pytest.mark.slow
+def test_clear_precision_matches_a_noisy_and_unbalanced_batch(model):
+    batch = make_batch(1, error=2, a=1600, b=240, c=160)
+    record = wc.classify_samples(model, batch)
+    is_clear = (record.results["verdict"] == "clear").to_numpy()
+    precision = np.mean((record.results["predicted"] == batch.y)[is_clear])
+    low, high = record.representativeness.clear_precision_interval
+    assert low < precision < high < low + 0.1
+
+
+@pytest.mark.slow
+def test_row_results_do_not_depend_on_the_batch(model):
+    batch = make_batch(1, offset=(2, 0, 0), a=30)
+    whole, single = (wc.classify_samples(model, rows).results for rows in (batch, batch.take([7])))
+    pd.testing.assert_frame_equal(single, whole.iloc[[7]])
+
+
+@pytest.mark.slow
+def test_unreachable_purity_still_writes_the_classifications(model, tmp_path):
+    content = make_batch(1, a=50).X.to_csv(index=False).encode()
+    record = wc.classify_file(model, content, tmp_path / "out.csv", select="b", purity=0.99)
+    output = pd.read_csv(tmp_path / "out.csv")
+    assert (len(output), output["selected"].any()) == (50, False)
+    assert record.describe_selection().startswith("Nothing was selected. A purity of 99.0%")
