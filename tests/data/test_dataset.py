@@ -60,7 +60,7 @@ def test_dataset_aligns_shuffled_parts(rows, columns):
         ({"limits": X}, "limits holds 10.0"),
         ({"weights": [1, np.nan, 1]}, "weights holds nan"),
         ({"weights": [1, -1, 1]}, "weights holds -1"),
-        ({"error_covariances": np.ones((3, 3))}, "error_covariances has shape"),
+        ({"error_covariances": np.ones((3, 2))}, "error_covariances has shape"),
         ({"error_covariances": np.ones((3, 3, 3)), "errors": X}, "differs from the diagonal"),
         ({"X": X.set_axis(["a", "a", "c"], axis=1)}, "several columns named 'a'"),
         ({"X": X.assign(c="high")}, "X must hold only numbers"),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_wine
 
-from wineclass.uncertainty import UncertaintyClassifier, kernel
+from wineclass.uncertainty import UncertaintyClassifier, plain, precision
 
 
 @pytest.fixture
@@ -15,7 +15,9 @@ def wines():
 
 @pytest.fixture(params=["numpy", pytest.param("compiled", marks=pytest.mark.slow)])
 def code_path(request, monkeypatch):
-    monkeypatch.setattr(kernel, "MIN_COMPILED_TERMS", 0 if request.param == "compiled" else np.inf)
+    threshold = 0 if request.param == "compiled" else np.inf
+    monkeypatch.setattr(plain, "MIN_COMPILED_TERMS", threshold)
+    monkeypatch.setattr(precision, "MIN_COMPILED_CELLS", threshold)
 
 
 @pytest.fixture(scope="session")

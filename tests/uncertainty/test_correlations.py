@@ -1,11 +1,14 @@
 """Correlated errors, against brute-force integration and on colors that share a band."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal, norm
 
+from wineclass.core.measurements import Measurements
 from wineclass.uncertainty import UncertaintyClassifier
+from wineclass.uncertainty.mixture import build_kernels, compute_log_densities
 
 SHARED_BAND = np.array([[1, -1], [-1, 1]])  # the covariance of u - g and g - r, per variance of g
 
@@ -29,10 +32,9 @@ def test_predict_proba_equals_integral_over_errors(smoothing, shape, independent
     first, second = (axis.ravel() for axis in np.meshgrid(grid, grid))
     factors = np.array([[0.8, -0.6], [0, independent_error]])
     true_values = sample - np.column_stack([first, second]) @ factors
-    fitted = model._model
-    densities = fitted.mixture.compute_log_densities(
-        fitted.standardize(true_values, None, None, None)
-    )
+    training, settings = model._ensemble.training, model._ensemble.settings
+    scaled = training.scaler.transform(Measurements(pd.DataFrame(true_values)))
+    densities = compute_log_densities(build_kernels(training, settings.kernel), scaled)
     log_weights = norm.logpdf(first) + norm.logpdf(second)
     expected = softmax(logsumexp(densities + log_weights[:, None], axis=0))
     actual = model.predict_proba([sample], error_covariances=factors.T @ factors)

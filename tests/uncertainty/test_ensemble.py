@@ -11,12 +11,12 @@ from scipy.stats import norm
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import log_loss
 
+from wineclass.core.calibration import PENALTY, fit_pool
 from wineclass.core.covariance import Covariance
 from wineclass.uncertainty import UncertaintyClassifier
 from wineclass.uncertainty.draws import DRAW_COUNT, PosteriorSampler
-from wineclass.uncertainty.kernel import GaussianKernel
-from wineclass.uncertainty.pooling import PENALTY, fit_pool
-from wineclass.uncertainty.samples import Samples
+from wineclass.uncertainty.mixture import GaussianKernel
+from wineclass.uncertainty.samples import ScaledSamples
 
 pytestmark = pytest.mark.slow
 
@@ -134,9 +134,9 @@ def test_draw_matches_posterior_moments():
     means = centers + gain * (value - centers)
     expected_variance = weights @ (means - weights @ means) ** 2 + gain * error_variance
 
-    sample = Samples.from_values(np.array([[value]]), error_variance)
+    sample = ScaledSamples.from_values(np.array([[value]]), error_variance)
     probabilities = weights.reshape(1, 2, 100).sum(axis=2)
-    draws = PosteriorSampler(kernels, np.arange(1)).draw(sample, probabilities, False)
+    draws = PosteriorSampler(kernels, np.arange(1)).draw(sample, probabilities)
     mean = draws.weights @ draws.values[:, 0]
     assert mean == pytest.approx(weights @ means, abs=0.15)
     assert draws.weights @ (draws.values[:, 0] - mean) ** 2 == pytest.approx(expected_variance, 0.4)

@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 import pytest
-from scipy.special import logsumexp, softmax
+from scipy.special import log_softmax, logsumexp, softmax
 from scipy.stats import multivariate_normal, norm
 
-from wineclass.uncertainty import UncertaintyClassifier, kernel
+from wineclass.core.covariance import ClassScatter
+from wineclass.uncertainty import UncertaintyClassifier
+from wineclass.uncertainty.tuning import RIDGE_FACTORS
 
 pytestmark = pytest.mark.usefixtures("code_path")
 OPTIONS = ["weights", "uniform", "priors", "training errors", "gaps", "missing", "limits"]
@@ -90,33 +92,48 @@ def test_predict_proba_round_kernel(wines):
 
 @pytest.mark.parametrize("n_features", [5, 70])
 @pytest.mark.parametrize("smoothing", [0.5, 1.0])
-def test_predict_proba_shaped_kernel(n_features, smoothing, monkeypatch):
-    monkeypatch.setattr(kernel, "MAX_TEMPORARY_SIZE", 2000)  # several chunks per class
+def test_predict_proba_shaped_kernel(n_features, smoothing):
     rng = np.random.default_rng(1)
     X = rng.normal(size=(46, n_features)) + rng.normal(size=(46, 1))
+    X /= np.sqrt((X[:40:2].var(axis=0) + X[1:40:2].var(axis=0)) / 2)
     X, samples, y = X[:40], X[40:], np.arange(40) % 2
     errors, limits = rng.uniform(0, 2, samples.shape), np.zeros(samples.shape)
     errors[:2], samples[2, :2], limits[3, 4], limits[4, 4] = 0, np.nan, -1, 1
-    model = UncertaintyClassifier(smoothing, shape="class-shaped").fit(X, y)
 
-    scaler = model._model.scaler
-    values, variances = scaler.transform_values(samples), scaler.transform_errors(samples, errors)
-    logs = np.zeros((6, 2))
-    for i, k in np.ndindex(6, 2):
-        covariance = model._model.mixture.kernels[k].covariance
-        centers = scaler.transform_values(X[y == k])
-        mean = centers.mean(axis=0)
-        differences = values[i] - mean - math.sqrt(1 - smoothing**2) * (centers - mean)
-        total = covariance.to_matrix() + np.diag(variances[i])
-        measured = ~np.isnan(values[i]) & (limits[i] == 0)
-        terms = multivariate_normal(cov=total[measured][:, measured]).logpdf(
-            differences[:, measured]
-        )
-        if limits[i, 4]:
-            slopes = np.linalg.solve(total[measured][:, measured], total[measured, 4])
-            spread = math.sqrt(total[4, 4] - slopes @ total[measured, 4])
-            z = (differences[:, 4] - differences[:, measured] @ slopes) / spread
-            terms += norm.logcdf(-limits[i, 4] * z)
-        logs[i, k] = logsumexp(terms)
-    actual = model.predict_proba(samples, errors, limits)
-    np.testing.assert_allclose(np.log(actual), np.log(softmax(logs, axis=1)), atol=1e-8)
+    def compute_expected(ridge_factor):
+        covariances, logs = ClassScatter(X, y).shrink(ridge_factor), np.zeros((6, 2))
+        for i, k in np.ndindex(6, 2):
+            mean = X[y == k].mean(axis=0)
+            differences = samples[i] - mean - math.sqrt(1 - smoothing**2) * (X[y == k] - mean)
+            total = smoothing**2 * covariances[k].to_matrix() + np.diag(errors[i] ** 2)
+            measured = ~np.isnan(samples[i]) & (limits[i] == 0)
+            marginal = total[measured][:, measured]
+            terms = multivariate_normal(cov=marginal).logpdf(differences[:, measured])
+            if limits[i, 4]:
+                slopes = np.linalg.solve(marginal, total[measured, 4])
+                spread = math.sqrt(total[4, 4] - slopes @ total[measured, 4])
+                z = (differences[:, 4] - differences[:, measured] @ slopes) / spread
+                terms += norm.logcdf(-limits[i, 4] * z)
+            logs[i, k] = logsumexp(terms)
+        return log_softmax(logs, axis=1).clip(-600)  # probabilities underflow near exp(-708)
+
+    model = UncertaintyClassifier(smoothing, shape="class-shaped").fit(X, y)
+    actual = np.log(model.predict_proba(samples, errors, limits).clip(np.exp(-600)))
+    # The search chooses the ridge, so exactly one of its candidates must give these results.
+    candidates = map(compute_expected, RIDGE_FACTORS)
+    assert sum(np.allclose(actual, expected, 1e-7, 1e-8) for expected in candidates) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("smoothing", [0, 0.5])
+def test_predict_proba_large_classes(smoothing):
+    """Their sums are split into chunks, and use single precision."""
+    rng, y = np.random.default_rng(0), np.arange(9000) % 2
+    X, samples = rng.normal(size=(9000, 2)) + y[:, None], rng.normal(size=(40, 2))
+    errors = rng.uniform(0.1, 1, samples.shape)
+    pooled = (X[y == 0].var(axis=0) + X[y == 1].var(axis=0)) / 2
+    widths = np.sqrt(smoothing**2 * pooled + errors**2)
+    terms = norm.pdf(samples[:, None], X, widths[:, None]).prod(axis=2)
+    model = UncertaintyClassifier(smoothing, shape="round").fit(X, y)
+    actual = model.predict_proba(samples, errors)
+    np.testing.assert_allclose(actual[:, 1], terms @ y / terms.sum(axis=1), rtol=2e-7)

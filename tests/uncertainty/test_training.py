@@ -12,13 +12,15 @@ from wineclass.uncertainty import UncertaintyClassifier, tuning
 @pytest.mark.slow
 def test_fit_imprecise_cells_are_discounted():
     X, y = load_wine(return_X_y=True)
-    rng, is_test = np.random.default_rng(0), np.arange(len(y)) % 3 == 0
-    errors = X.std(axis=0) * np.where(rng.random(X.shape) < 0.05, 100, 0.01)
-    noisy = X + errors * rng.normal(size=X.shape)
-    model = UncertaintyClassifier().fit(noisy[~is_test], y[~is_test], errors=errors[~is_test])
-    result = model.assess(X[is_test])
-    assert np.mean(result["predicted"] == y[is_test]) > 0.95
-    assert np.mean(result["verdict"] == "clear") > 0.85
+    is_test, results = np.arange(len(y)) % 3 == 0, []
+    for rng in map(np.random.default_rng, range(5)):
+        errors = X.std(axis=0) * np.where(rng.random(X.shape) < 0.05, 100, 0.01)
+        noisy = X + errors * rng.normal(size=X.shape)
+        model = UncertaintyClassifier().fit(noisy[~is_test], y[~is_test], errors=errors[~is_test])
+        results.append(model.assess(X[is_test]))
+    result = pd.concat(results)
+    assert np.mean(result["predicted"] == np.tile(y[is_test], 5)) > 0.96
+    assert np.mean(result["verdict"] == "clear") > 0.9
 
 
 @pytest.mark.slow
@@ -77,7 +79,7 @@ def test_fit_notes_class_dependent_limits(second_limit, note_count):
     X = pd.DataFrame({"Cd": np.maximum(values, limit), "Fe": rng.normal(size=40)})
     limits = pd.DataFrame({"Cd": -1.0 * (values < limit)})
     notes = UncertaintyClassifier(1).fit(X, y, limits=limits).notes_
-    assert [note.startswith("The detection limits of Cd differ") for note in notes] == [
+    assert [note.startswith("The detection limits of “Cd” differ") for note in notes] == [
         True
     ] * note_count
 
@@ -94,6 +96,7 @@ def test_fit_rounding_noise_is_ignored(step, wines):
     assert np.mean(actual["verdict"] == "clear") > 0.85
 
 
+@pytest.mark.slow
 def test_fit_subsampled_search_matches_full_search(monkeypatch):
     X = np.random.default_rng(0).uniform(0, 6, (1500, 2))
     y = X.astype(int).sum(axis=1) % 2  # a checkerboard, which needs a narrow kernel and every row

@@ -5,7 +5,8 @@ import pytest
 from sklearn.datasets import load_wine
 
 from wineclass.uncertainty import UncertaintyClassifier
-from wineclass.uncertainty.verdicts import HeldOutPredictions
+from wineclass.uncertainty.conditions import HeldOutPredictions
+from wineclass.uncertainty.verdicts import compute_clear_thresholds
 
 
 def make_classes(rng, counts, means, scales):
@@ -42,14 +43,30 @@ def test_assess_plausible_coverage(error):
 
 def test_compute_clear_thresholds_overconfident_class():
     confidence = np.array([0.99, 0.98, 0.97, 0.96, 0.95, 0.94, 0.93, 0.92])
-    probabilities = np.vstack(
-        [np.c_[confidence, 1 - confidence], np.c_[1 - confidence, confidence]]
-    )
-    classes = np.array([0, 0, 0, 0, 1, 1, 0, 1] + [1] * 8)
-    held_out = HeldOutPredictions(np.log(probabilities), classes, np.ones(16), np.zeros(16, int))
-    thresholds = held_out.compute_clear_thresholds(np.array([0.5, 0.5]), 0.9)
-    assert 0.95 < thresholds[0, 0] < 0.96
+    first = np.concatenate([confidence, 1 - confidence, np.full(6, 0.5)])
+    classes = np.array([0, 0, 0, 0, 1, 1, 0, 1] + [1] * 8 + [0] * 6)  # 11 of each
+    logs = np.log(np.column_stack([first, 1 - first]))
+    held_out = HeldOutPredictions(logs, classes, np.ones(22), np.zeros(22, int))
+    thresholds = compute_clear_thresholds(held_out, np.array([0.5, 0.5]), 0.9)
+    assert 0.94 < thresholds[0, 0] < 0.95  # the first wrong row may be mislabelled, the second not
     assert thresholds[0, 1] == 0.9
+
+
+@pytest.mark.parametrize("mislabelled_count", [1, 3])
+def test_assess_mislabelled_rows_leave_clear_reachable(mislabelled_count, wines):
+    X, y, samples, labels = wines
+    y = y.copy()
+    y[np.flatnonzero(y == 2)[-mislabelled_count:]] = 0
+    model = UncertaintyClassifier(priors={0: 98, 1: 1, 2: 1}, ensemble=False).fit(X, y)
+    assert model.clear_thresholds_.max() <= (0.9 if mislabelled_count == 1 else 0.999)
+    if mislabelled_count == 1:
+        assert np.mean(model.assess(samples[labels == 2])["verdict"] == "clear") > 0.5
+
+
+def test_assess_zero_prior_is_not_plausible(wines):
+    model = UncertaintyClassifier(priors={0: 0, 1: 1, 2: 1}).fit(*wines[:2])
+    assert not model.assess(wines[2], errors=wines[2])["plausible"].str.contains("0").any()
+    assert 0 not in model.explain(wines[2][0]).plausible
 
 
 def test_assess_empty_sample_is_ambiguous(wines):

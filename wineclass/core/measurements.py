@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from wineclass.core.validation import FloatArray
+from wineclass.core.validation import FloatArray, IndexArray
 
 
 class Measurements(NamedTuple):
@@ -21,6 +21,11 @@ class Measurements(NamedTuple):
         """Return the fields other than `X` that are given, as keyword arguments."""
         fields = zip(self._fields[1:], self[1:], strict=True)
         return {name: value for name, value in fields if value is not None}
+
+    def take(self, rows: slice | IndexArray) -> Measurements:
+        """Return the rows at these indices, of every field."""
+        arrays = (None if array is None else array[rows] for array in self[1:])
+        return Measurements(self.X.iloc[rows], *arrays)
 
     def select_columns(self, names: Sequence[str]) -> Measurements:
         """Return the named columns of every field, in this order."""

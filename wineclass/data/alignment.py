@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from wineclass.core import inputs
 from wineclass.core.exceptions import InputError
 from wineclass.core.validation import FloatArray
 
@@ -45,24 +46,21 @@ def align_series(part: Any, X: pd.DataFrame, name: str) -> pd.Series:
 def align_errors(errors: Any, X: pd.DataFrame) -> pd.DataFrame:
     """Return one standard deviation per value, NaN for features that `errors` omits."""
     errors = _convert_to_float(_align_frame(errors, X, "errors", np.nan), "errors")
-    _refuse_cells(errors, errors.to_numpy() < 0, "errors", "a standard deviation is not negative")
+    inputs.check_errors(errors.to_numpy(), len(X), X.columns)
     return errors
 
 
 def align_limits(limits: Any, X: pd.DataFrame) -> pd.DataFrame:
     """Return -1, 0 or 1 per value, 0 for features that `limits` omits."""
     limits = _align_frame(limits, X, "limits", 0)
-    flags = limits.to_numpy()
-    invalid = (flags != 0) & (flags != 1) & (flags != -1)
-    _refuse_cells(limits, invalid, "limits", "use -1 (upper limit), 0 (measured) or 1 (lower)")
+    inputs.check_limit_flags(limits.to_numpy(), X.columns)
     return limits
 
 
 def align_weights(weights: Any, X: pd.DataFrame) -> pd.Series:
     """Return one finite, non-negative weight per row."""
     weights = _convert_to_float(align_series(weights, X, "weights"), "weights")
-    if len(invalid := weights[~weights.between(0, np.inf, inclusive="left")]):
-        raise InputError(f"weights holds {invalid.iloc[0]}: a weight is finite and not negative.")
+    inputs.check_weights(weights, len(X), "weights")
     return weights
 
 
@@ -70,18 +68,11 @@ def check_covariances(
     covariances: Any, X: pd.DataFrame, errors: pd.DataFrame | None
 ) -> tuple[FloatArray, pd.DataFrame]:
     """Return the error covariances, and the errors that their diagonals imply."""
-    covariances = np.asarray(covariances, float)
-    if covariances.shape != (shape := (*X.shape, X.shape[1])):
-        raise InputError(f"error_covariances has shape {covariances.shape}, expected {shape}.")
-    variances = np.nan_to_num(np.diagonal(covariances, axis1=1, axis2=2))
-    if (variances < 0).any():
-        raise InputError("error_covariances has a negative variance on its diagonal.")
-    deviations = np.sqrt(variances)
-    if errors is None:
-        errors = pd.DataFrame(np.where(deviations > 0, deviations, np.nan), X.index, X.columns)
-    elif not (np.isclose(deviations, errors.fillna(0), atol=0) | X.isna().to_numpy()).all():
-        raise InputError("errors differs from the diagonal of error_covariances: pass only one.")
-    return covariances, errors
+    stated = None if errors is None else errors.to_numpy()
+    stated, covariances = inputs.check_error_covariances(
+        covariances, stated, X.to_numpy(), X.columns
+    )
+    return covariances, pd.DataFrame(stated, X.index, X.columns)
 
 
 def _align_frame(part: Any, X: pd.DataFrame, name: str, fill_value: float) -> pd.DataFrame:
@@ -101,11 +92,3 @@ def _convert_to_float[T: (pd.Series, pd.DataFrame)](part: T, name: str) -> T:
         return part.astype(float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold only numbers ({error}).") from None
-
-
-def _refuse_cells(part: pd.DataFrame, invalid: Any, name: str, rule: str) -> None:
-    if invalid.any():
-        row, column = np.argwhere(invalid)[0]
-        raise InputError(
-            f"{name} holds {part.iat[row, column]} in column {part.columns[column]!r}: {rule}."
-        )

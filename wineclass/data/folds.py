@@ -37,7 +37,7 @@ def get_specimen_weights(data: Dataset) -> FloatArray:
 def assign_folds(data: Dataset, fold_count: int, rng: RandomGenerator) -> IndexArray:
     """Return the fold of each row of a labelled table."""
     class_indices, specimens = encode_class_indices(data), get_specimen_indices(data)
-    return _assign_round_robin(class_indices, specimens, fold_count, rng)
+    return assign_specimen_folds(class_indices, specimens, fold_count, rng)
 
 
 def assign_array_folds(
@@ -49,7 +49,7 @@ def assign_array_folds(
 ) -> IndexArray:
     """Return `assign_folds` for an estimator's arrays. `groups` is from `check_groups`."""
     specimens = find_replicates(X, class_indices, groups)
-    return _assign_round_robin(class_indices, specimens, fold_count, rng)
+    return assign_specimen_folds(class_indices, specimens, fold_count, rng)
 
 
 def iter_folds(
@@ -68,7 +68,7 @@ def iter_folds(
         yield np.flatnonzero(fold_indices != fold), np.flatnonzero(fold_indices == fold)
 
 
-def _assign_round_robin(
+def assign_specimen_folds(
     class_indices: IndexArray, specimens: IndexArray, fold_count: int, rng: RandomGenerator
 ) -> IndexArray:
     """Assign the shuffled specimens of each class to the folds in turn. No fold is left empty.

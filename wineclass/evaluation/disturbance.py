@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from wineclass.core.exceptions import InputError
+from wineclass.core.inputs import check_errors
 from wineclass.core.probabilities import compute_log_losses
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
 from wineclass.data.noise import add_noise
 from wineclass.models.fitting import get_predictor
 from wineclass.models.model import Model
-from wineclass.uncertainty.inputs import check_errors
 
 # The test rows are repeated with fresh noise, or subsampled, to a size in this range.
 MIN_ROWS, MAX_ROWS = 400, 2000

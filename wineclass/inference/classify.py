@@ -13,6 +13,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from wineclass.core.exceptions import InputError, Option
+from wineclass.core.inputs import check_priors
 from wineclass.core.parallel import run_tasks
 from wineclass.data.controls import append_controls
 from wineclass.data.dataset import Dataset
@@ -45,7 +46,6 @@ from wineclass.models.methods import Method
 from wineclass.models.model import Model, Progress
 from wineclass.models.predictor import Predictor
 from wineclass.models.screening import describe_shifted_features
-from wineclass.uncertainty.inputs import check_priors
 
 ESTIMATE_PRIORS = "estimate"
 CHUNK_ROWS = 2000  # in memory, between two calls of `progress`: about half a second

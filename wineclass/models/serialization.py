@@ -15,8 +15,8 @@ import pandas as pd
 ALIGNMENT = 64  # bytes; compiled kernels need aligned arrays
 ALLOWED_PACKAGES = {
     "wineclass": (
-        *("core.centroids", "core.covariance", "distance", "metrics", "models.pls", "network"),
-        *("preprocessing", "search", "uncertainty"),
+        *("core.calibration", "core.centroids", "core.covariance", "distance", "metrics"),
+        *("models.pls", "network", "preprocessing", "search", "uncertainty"),
     ),
     "sklearn": (
         *("_loss", "cross_decomposition", "decomposition", "discriminant_analysis", "dummy"),

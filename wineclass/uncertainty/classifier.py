@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
+from math import ceil
 from numbers import Real
 from typing import Any, Self
 
@@ -13,34 +14,38 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from wineclass.core import inputs
 from wineclass.core.estimators import restore_on_failure
 from wineclass.core.exceptions import InputError
+from wineclass.core.measurements import Measurements
+from wineclass.core.text import format_names
 from wineclass.core.threads import get_thread_count, limit_blas_threads, run_in_blocks
 from wineclass.core.validation import (
     FloatArray,
+    IndexArray,
     check_choice,
+    check_groups,
     check_rows,
     encode_classes,
     encode_labels,
 )
-from wineclass.uncertainty import inputs
-from wineclass.uncertainty.censoring import find_class_dependent_limits
-from wineclass.uncertainty.conditions import CONDITIONS
+from wineclass.uncertainty import tuning, verdicts
+from wineclass.uncertainty.conditions import (
+    CONDITIONS,
+    PRECISE,
+    HeldOutPredictions,
+    predict_held_out,
+)
+from wineclass.uncertainty.ensemble import Ensemble, Evaluation, Settings, choose_experts
 from wineclass.uncertainty.explanation import MIN_GAIN_BITS, Explanation, SampleExplainer
-from wineclass.uncertainty.formulas import compute_posterior
-from wineclass.uncertainty.kernel import is_worth_compiling
-from wineclass.uncertainty.model import Evaluation, FittedModel
+from wineclass.uncertainty.mixture import KernelSetting, compute_log_posterior, should_use_threads
 from wineclass.uncertainty.precision import get_block_size
-from wineclass.uncertainty.samples import Samples
-from wineclass.uncertainty.training import TrainingTable, prepare_training_set
-from wineclass.uncertainty.tuning import WIDTHS_BY_SHAPE
-from wineclass.uncertainty.verdicts import format_class_sets
+from wineclass.uncertainty.preparation import find_class_dependent_limits, prepare_training_set
+from wineclass.uncertainty.samples import ScaledSamples, WithinClassScaler
+from wineclass.uncertainty.training import TrainingSet
+from wineclass.uncertainty.typicality import TypicalityModel
 
-VERDICTS = pd.Index(["clear", "ambiguous", "none"])
 MEASUREMENT_METADATA = ("errors", "limits", "error_covariances")
-MIN_LOG_RATIO = 0.1  # likelihoods that differ by less do not discriminate the classes
-
-type Tables = tuple[FloatArray, FloatArray | None, FloatArray | None, FloatArray | None]
 
 
 class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
@@ -104,6 +109,8 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
     __metadata_request__score = dict.fromkeys(MEASUREMENT_METADATA, True)
 
     _features: pd.Index
+    _held_out: HeldOutPredictions | None
+    _mixture_held_out: HeldOutPredictions | None
 
     def __init__(
         self,
@@ -167,63 +174,128 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
         """
         self._check_parameters()
         values = check_rows(self, X, fitting=True, allow_nan=True)
-        labels, codes = encode_labels(y, len(values))
         positions = pd.RangeIndex(values.shape[1])
         self._features = X.columns if isinstance(X, pd.DataFrame) else positions
-        _, errors, limits, covariances = self._check_metadata(
-            values, errors, limits, error_covariances
-        )
-        weights = inputs.check_weights(sample_weight, len(values))
-        table = TrainingTable(
-            values,
-            None if errors is None else np.fmax(errors, 0),
-            limits,
-            inputs.compute_correlations(covariances),
-            codes,
-            weights,
-            inputs.check_groups(groups, len(values)),
-            np.arange(len(values)),
-        ).take(np.flatnonzero(weights))
-        self.classes_, classes = encode_classes(labels[table.classes], len(table.X))
-        self._fit_table(table._replace(classes=classes))
+        table = self._check_measurements(values, errors, limits, error_covariances)
+        with limit_blas_threads():
+            training = self._prepare_table(table, y, sample_weight, groups)
+            settings, distance_ridge = self._search_settings(training)
+            self._ensemble = Ensemble(training, settings)
+            # The plain formula cannot classify held-out rows, which may have no errors.
+            kernel = settings.kernel if settings.kernel.smoothing else tuning.SINGLE_GAUSSIAN
+            self._typicality = TypicalityModel(training, kernel, distance_ridge)
+        self.shape_, self.smoothing_ = settings.kernel.shape, float(settings.kernel.smoothing)
+        self.feature_ranking_ = np.argsort(-training.scaler.separation, kind="stable")
         return self
 
-    def _fit_table(self, table: TrainingTable) -> None:
-        self._class_weights = np.bincount(table.classes, table.weights).astype(float)
-        self.priors_ = inputs.check_priors(self.priors, self.classes_.tolist(), self._class_weights)
-        smoothing = None if self.smoothing == "auto" else float(self.smoothing)
-        shapes = list(WIDTHS_BY_SHAPE) if self.shape == "auto" else [self.shape]
-        use_experts = self.ensemble and smoothing is None and self.shape == "auto"
+    def refit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        errors: Any = None,
+        groups: ArrayLike | None = None,
+        *,
+        limits: Any = None,
+        error_covariances: ArrayLike | None = None,
+    ) -> Self:
+        """Return a copy that is trained on other rows, with the settings that `fit` chose.
+
+        It searches nothing and has half the trees, so it suits the folds of a cross-validation.
+        The scaling, the typicality and the verdicts' thresholds remain those of this model.
+
+        Parameters
+        ----------
+        X, y : array-like
+            Rows with the same features and classes as in `fit`.
+        sample_weight, errors, groups, limits, error_covariances : array-like, default=None
+            As in `fit`.
+
+        Examples
+        --------
+        >>> import wineclass as wc
+        >>> wine = wc.load_wine()
+        >>> model = wc.UncertaintyClassifier().fit(wine.X, wine.y)
+        >>> model.refit(wine.X[::2], wine.y[::2]).smoothing_ == model.smoothing_
+        True
+        """
+        values = check_rows(self, X, fitting=False, allow_nan=True)
+        table = self._check_measurements(values, errors, limits, error_covariances)
+        model, scaler = copy(self), self._ensemble.training.scaler
         with limit_blas_threads():
-            training = prepare_training_set(table, is_plain=smoothing == 0)
-            self._model = FittedModel(training, shapes, smoothing, use_experts)
-        self.shape_ = self._model.setting.shape
-        self.smoothing_ = float(self._model.setting.smoothing)
-        self.feature_ranking_ = np.argsort(-training.scaler.separation, kind="stable")
-        self.notes_: list[str] = []
-        if table.limits is not None and (
-            features := find_class_dependent_limits(table.X, table.limits, table.classes)
-        ):
-            names = ", ".join(map(str, self._features[features[:5]]))
-            others = f" and {len(features) - 5} other features" if len(features) > 5 else ""
-            self.notes_.append(
-                f"The detection limits of {names}{others} differ between the classes. This is "
-                "target leakage if the limits reflect the laboratory and not the samples."
-            )
+            training = model._prepare_table(table, y, sample_weight, groups, scaler)
+            if (classes := model.classes_.tolist()) != self.classes_.tolist():
+                raise InputError(
+                    f"y has the classes {classes}: refit needs those of fit, "
+                    f"{self.classes_.tolist()}."
+                )
+            model._ensemble = Ensemble(training, self._ensemble.settings, is_final=False)
+        return model
+
+    def _prepare_table(
+        self,
+        table: Measurements,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None,
+        scaler: WithinClassScaler | None = None,
+    ) -> TrainingSet:
+        """Set the classes, the priors and the notes, and return the training set."""
+        n_rows = len(table.X)
+        labels, label_indices = encode_labels(y, n_rows)
+        weights = inputs.check_weights(sample_weight, n_rows)
+        if not len(kept := np.flatnonzero(weights)):
+            raise InputError("Every sample_weight is zero: give some rows a positive weight.")
+        classes = np.zeros(n_rows, np.intp)  # a label that only rows of weight 0 have is no class
+        self.classes_, classes[kept] = encode_classes(labels[label_indices[kept]], len(kept))
+        self._class_weights = np.bincount(classes, weights).astype(float)
+        self.priors_ = inputs.check_priors(self.priors, self.classes_.tolist(), self._class_weights)
+        self.notes_ = self._describe_limits(table.take(kept), classes[kept])
+        groups = check_groups(groups, n_rows)
+        return prepare_training_set(table, classes, weights, groups, self.smoothing == 0, scaler)
+
+    def _describe_limits(self, table: Measurements, classes: IndexArray) -> list[str]:
+        if table.limits is None:
+            return []
+        if not (features := find_class_dependent_limits(table.X.to_numpy(), table.limits, classes)):
+            return []
+        return [
+            f"The detection limits of {format_names(self._features[features], 5)} differ between "
+            "the classes. This is target leakage if the limits reflect the laboratory and not the "
+            "samples."
+        ]
+
+    def _search_settings(self, training: TrainingSet) -> tuple[Settings, float]:
+        """Keep the held-out predictions, and return the settings and the ridge for distances."""
+        folds = tuning.make_tuning_folds(training)
+        distance_ridge = tuning.choose_distance_ridge(folds)
+        self._held_out = self._mixture_held_out = None
+        if self.smoothing == 0:
+            return Settings(KernelSetting("round", 0.0)), distance_ridge
+        smoothing = None if self.smoothing == "auto" else float(self.smoothing)
+        shapes = list(tuning.WIDTHS_BY_SHAPE) if self.shape == "auto" else [self.shape]
+        kernel = tuning.choose_kernel(folds, shapes, smoothing, len(training))
+        settings = Settings(kernel)
+        if folds:  # there are none if each class is a single specimen
+            samples, mixture = predict_held_out(folds, kernel)
+            self._held_out = self._mixture_held_out = mixture
+            if self.ensemble and smoothing is None and self.shape == "auto":
+                settings, self._held_out = choose_experts(training, kernel, folds, samples, mixture)
+        return settings, distance_ridge
 
     @property
     def expert_weights_(self) -> pd.DataFrame:
         """The relative weights of the mixture and the experts, by condition."""
-        if (ensemble := self._model.ensemble) is None:
+        _, names, pool = self._ensemble.settings
+        if pool is None:
             return pd.DataFrame(1.0, ["mixture"], CONDITIONS)
-        weights = ensemble.pool.weights.T + 1e-300
-        return pd.DataFrame(weights / weights.sum(axis=0), ["mixture", *ensemble.names], CONDITIONS)
+        weights = pool.weights.T + 1e-300
+        return pd.DataFrame(weights / weights.sum(axis=0), ["mixture", *names], CONDITIONS)
 
     @property
     def clear_thresholds_(self) -> pd.Series:
         """The probability from which a precise sample is "clear", by predicted class."""
-        thresholds = self._model.held_out.compute_clear_thresholds(self.priors_, self.clear_from)
-        return pd.Series(thresholds[0], self.classes_, name="threshold")
+        return pd.Series(self._compute_clear_thresholds()[PRECISE], self.classes_, name="threshold")
 
     def with_priors(self, priors: Any) -> Self:
         """Return a copy that shares the fitted state, and equals a refit with these priors.
@@ -259,7 +331,7 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
         """
         check_is_fitted(self)
         model = copy(self).set_params(ensemble=False)
-        model._model = self._model.remove_experts()
+        model._ensemble, model._held_out = self._ensemble.remove_experts(), self._mixture_held_out
         return model
 
     def predict_proba(
@@ -298,13 +370,12 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
         >>> model.predict_proba(wine.X.iloc[:1], errors=0.05 * wine.X.iloc[:1]).round(2)
         array([[1., 0., 0.]])
         """
-        tables = self._check_samples(X, errors, limits, error_covariances)
+        samples = self._check_samples(X, errors, limits, error_covariances)
 
-        def predict_block(samples: Samples, use_compiled: bool) -> FloatArray:
-            evaluation = self._model.evaluate(samples, use_compiled)
-            return compute_posterior(evaluation.log_likelihoods, self.priors_)
+        def predict_block(block: ScaledSamples) -> FloatArray:
+            return self._compute_probabilities(self._ensemble.evaluate(block))
 
-        return np.concatenate(self._map_blocks(predict_block, tables))
+        return np.concatenate(self._map_blocks(predict_block, samples))
 
     def predict(
         self,
@@ -409,16 +480,18 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
              verdict plausible
         ...  ambiguous     1|2|3
         """
-        tables = self._check_samples(X, errors, limits, error_covariances)
-        blocks = self._map_blocks(self._assess_samples, tables)
-        results = zip(*blocks, strict=True)
-        probabilities, typicality, verdicts, is_plausible = map(np.concatenate, results)
+        samples = self._check_samples(X, errors, limits, error_covariances)
+        blocks = self._map_blocks(
+            lambda block: self._assess_samples(block, self._ensemble.evaluate(block)), samples
+        )
+        results = map(np.concatenate, zip(*blocks, strict=True))
+        probabilities, typicality, verdict_indices, is_plausible = results
         columns = {
             "predicted": pd.Index(self.classes_).array.take(probabilities.argmax(axis=1)),
-            "verdict": VERDICTS.array.take(verdicts),
+            "verdict": verdicts.VERDICTS.array.take(verdict_indices),
             "typicality": typicality,
             **{f"p_{name}": p for name, p in zip(self.classes_, probabilities.T, strict=True)},
-            "plausible": format_class_sets(is_plausible, self.classes_).array,
+            "plausible": verdicts.format_class_sets(is_plausible, self.classes_).array,
         }
         return pd.DataFrame(columns, X.index if isinstance(X, pd.DataFrame) else None)
 
@@ -454,24 +527,29 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
         """
         check_is_fitted(self)
         features, labels = self._features, self.classes_.tolist()
-        row = inputs.check_single_sample(x, features)
-        tables = self._check_samples(row, errors, limits, error_covariances)
-        sample = self._model.standardize(*tables)
+        row = _convert_to_row(x, features)
+        measurements = self._check_samples(row, errors, limits, error_covariances)
+        sample = self._ensemble.training.scaler.transform(measurements)
+
+        def is_typical(variant: ScaledSamples) -> bool:
+            [typicality] = self._compute_typicality(variant, self._ensemble.evaluate(variant))
+            return bool(typicality >= self.none_below)
+
         with limit_blas_threads():
-            evaluation = self._model.evaluate(sample)
-            results = self._assess_samples(sample, use_compiled=False, evaluation=evaluation)
+            evaluation = self._ensemble.evaluate(sample)
+            results = self._assess_samples(sample, evaluation)
             [probabilities], [typicality], [verdict], [is_plausible] = results
-            explainer = SampleExplainer(self._model, sample, evaluation, probabilities)
+            explainer = SampleExplainer(self._ensemble, sample, evaluation, probabilities)
             evidence, gains = explainer.compute_evidence(), explainer.compute_gains()
             rows, classes, shares = explainer.find_top_rows()
-            is_outlier = typicality < self.none_below
-            suspect = explainer.find_suspect_feature(self.none_below) if is_outlier else None
+            is_outlier = verdict == verdicts.NONE
+            suspect = explainer.find_suspect_feature(is_typical) if is_outlier else None
         return Explanation(
             probabilities=pd.Series(probabilities, self.classes_, name="probability"),
             predicted=labels[explainer.ranking[0]],
             runner_up=labels[explainer.ranking[1]],
             typicality=float(typicality),
-            verdict=VERDICTS[verdict],
+            verdict=verdicts.VERDICTS[verdict],
             evidence=pd.Series(evidence, features, name="evidence"),
             members=pd.DataFrame({"row": rows, "label": self.classes_[classes], "share": shares}),
             slip=None if suspect is None else features[suspect],
@@ -480,70 +558,98 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
             plausible=self.classes_[is_plausible].tolist(),
         )
 
-    def _assess_samples(
-        self, samples: Samples, use_compiled: bool, evaluation: Evaluation | None = None
-    ) -> tuple[FloatArray, FloatArray, NDArray[np.intp], NDArray[np.bool_]]:
-        """Return the probabilities, typicalities, verdict codes and plausible classes."""
-        evaluation = evaluation or self._model.evaluate(samples, use_compiled)
-        held_out, conditions = self._model.held_out, evaluation.condition_weights
-        probabilities = compute_posterior(evaluation.log_likelihoods, self.priors_)
-        predicted = np.arange(len(probabilities)), probabilities.argmax(axis=1)
-        raises = held_out.compute_clear_thresholds(self.priors_, self.clear_from) - self.clear_from
-        is_ambiguous = probabilities[predicted] < self.clear_from + (conditions @ raises)[predicted]
-        # Without informative values the probabilities are the priors, which support no verdict.
-        is_ambiguous |= np.ptp(evaluation.mixture_log_likelihoods, axis=1) < MIN_LOG_RATIO
-        typicality = self._model.compute_typicality(samples, evaluation, use_compiled)
-        thresholds = conditions @ held_out.compute_plausible_thresholds()
-        is_plausible = evaluation.log_likelihoods >= thresholds
-        is_plausible[predicted] = True
-        verdicts = np.where(typicality < self.none_below, 2, is_ambiguous)
-        return probabilities, typicality, verdicts, is_plausible
+    def _compute_probabilities(self, evaluation: Evaluation) -> FloatArray:
+        return np.exp(compute_log_posterior(evaluation.log_likelihoods, self.priors_))
 
-    def _map_blocks[T](self, process: Callable[[Samples, bool], T], tables: Tables) -> list[T]:
-        n_rows, n_features = tables[0].shape
-        use_compiled = is_worth_compiling(n_rows, self._model.training_shape)
+    def _compute_typicality(self, samples: ScaledSamples, evaluation: Evaluation) -> FloatArray:
+        samples = samples.subtract_noise(self._ensemble.training.scaler.noise_variances)
+        return self._typicality.compute_typicality(samples, evaluation.mixture_log_likelihoods)
+
+    def _compute_clear_thresholds(self) -> FloatArray:
+        return verdicts.compute_clear_thresholds(self._held_out, self.priors_, self.clear_from)
+
+    def _assess_samples(
+        self, samples: ScaledSamples, evaluation: Evaluation
+    ) -> tuple[FloatArray, FloatArray, IndexArray, NDArray[np.bool_]]:
+        """Return the probabilities, typicalities, verdict indices and plausible classes."""
+        log_likelihoods, mixture_logs, condition_weights = evaluation
+        probabilities = self._compute_probabilities(evaluation)
+        typicality = self._compute_typicality(samples, evaluation)
+        # Only the increases are interpolated, so that rounding cannot move `clear_from` itself.
+        threshold_increases = self._compute_clear_thresholds() - self.clear_from
+        clear_thresholds = self.clear_from + condition_weights @ threshold_increases
+        verdict_indices = verdicts.assign_verdicts(
+            probabilities, clear_thresholds, mixture_logs, typicality < self.none_below
+        )
+        bounds = verdicts.compute_plausible_thresholds(self._held_out, len(self.classes_))
+        is_plausible = (log_likelihoods >= condition_weights @ bounds) & (self.priors_ > 0)
+        is_plausible[np.arange(len(probabilities)), probabilities.argmax(axis=1)] = True
+        return probabilities, typicality, verdict_indices, is_plausible
+
+    def _map_blocks[T](
+        self, process: Callable[[ScaledSamples], T], samples: Measurements
+    ) -> list[T]:
+        """Return `process` of consecutive blocks of the samples, in scaled units."""
+        training, (n_rows, n_features) = self._ensemble.training, samples.X.shape
+        block_count = ceil(n_rows / get_block_size(n_features))
+        if should_use_threads(n_rows, training):  # equally many blocks for every thread
+            block_count += -block_count % get_thread_count()
 
         def process_block(rows: slice) -> T:
-            block: Any = [None if table is None else table[rows] for table in tables]
-            return process(self._model.standardize(*block), use_compiled)
+            return process(training.scaler.transform(samples.take(rows)))
 
-        block_count = -(-n_rows // get_block_size(n_features))
-        if use_compiled:  # equally many for every thread
-            block_count += -block_count % get_thread_count()
         with limit_blas_threads():
-            return run_in_blocks(process_block, n_rows, -(-n_rows // block_count))
+            return run_in_blocks(process_block, n_rows, ceil(n_rows / block_count))
 
-    def _check_metadata(
-        self, X: FloatArray, errors: Any, limits: Any, error_covariances: Any
-    ) -> Tables:
-        features = self._features.tolist()
-        errors = inputs.check_errors(errors, len(X), features)
-        errors, covariances = inputs.check_error_covariances(
-            error_covariances, errors, len(X), features
-        )
-        return X, errors, inputs.check_limits(limits, len(X), features), covariances
+    def _check_measurements(
+        self, values: FloatArray, errors: Any, limits: Any, covariances: Any
+    ) -> Measurements:
+        features = self._features
+        errors = inputs.check_errors(errors, len(values), features)
+        limits = inputs.check_limits(limits, len(values), features)
+        if covariances is not None:
+            errors, covariances = inputs.check_error_covariances(
+                covariances, errors, values, features
+            )
+        return Measurements(pd.DataFrame(values, copy=False), errors, limits, covariances)
 
-    def _check_samples(self, X: Any, errors: Any, limits: Any, error_covariances: Any) -> Tables:
+    def _check_samples(self, X: Any, errors: Any, limits: Any, covariances: Any) -> Measurements:
         check_is_fitted(self)
-        X = check_rows(self, X, fitting=False, allow_nan=True)
-        _, errors, *_ = tables = self._check_metadata(X, errors, limits, error_covariances)
+        values = check_rows(self, X, fitting=False, allow_nan=True)
+        samples = self._check_measurements(values, errors, limits, covariances)
         if self.smoothing_ == 0:
-            is_exact = ~np.isnan(X) if errors is None else ~np.isnan(X) & ~(errors > 0)
+            is_exact = ~np.isnan(values)
+            if samples.errors is not None:
+                is_exact &= ~(samples.errors > 0)
             if is_exact.any():
-                feature = inputs.describe_first_feature(is_exact, self._features.tolist())
+                feature = self._features.tolist()[is_exact.any(axis=0).argmax()]
                 raise InputError(
                     f"The plain formula (smoothing 0) needs an error above 0 for every value, and "
-                    f"{feature} has none: state one, or use smoothing."
+                    f"feature {feature!r} has none: state one, or use smoothing."
                 )
-        return tables
+        return samples
 
     def _check_parameters(self) -> None:
         smoothing = self.smoothing
         if smoothing != "auto" and not (isinstance(smoothing, Real) and 0 <= smoothing <= 1e6):
             raise InputError(f"smoothing is {smoothing!r}: use 'auto' or a number from 0 to 1e6.")
-        check_choice("shape", self.shape, ["auto", *WIDTHS_BY_SHAPE])
+        check_choice("shape", self.shape, ["auto", *tuning.WIDTHS_BY_SHAPE])
         for name in ("none_below", "clear_from"):
             if not (isinstance(value := getattr(self, name), Real) and 0 <= float(value) <= 1):
                 raise InputError(f"{name} is {value!r}: use a number from 0 to 1.")
         if not isinstance(self.ensemble, bool | np.bool_):
             raise InputError(f"ensemble is {self.ensemble!r}: use True or False.")
+
+
+def _convert_to_row(x: Any, features: pd.Index) -> Any:
+    """Return a sample in any of its forms as a table of one row."""
+    if isinstance(x, pd.Series | dict):
+        x = pd.Series(x)
+        x = pd.DataFrame(inputs.convert_to_floats(x, "x")[None], columns=x.index)
+    elif not isinstance(x, pd.DataFrame):
+        x = np.atleast_2d(x)
+        if x.shape == (1, len(features)):
+            x = pd.DataFrame(x, columns=features)
+    if len(x) != 1:
+        raise InputError(f"explain takes one sample, not {len(x)}: use assess for several.")
+    return x

@@ -1,52 +1,98 @@
-"""The measurement conditions that the pooling weights and the thresholds are calibrated for."""
+"""Held-out predictions in three conditions: as given, with noise added, and with values removed.
+
+The experts' weights and the verdicts' thresholds are fitted for each condition, and a new sample
+interpolates between them by its own errors.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from wineclass.core.validation import FloatArray
-from wineclass.uncertainty.samples import MISSING_VARIANCE, Samples
-from wineclass.uncertainty.training import TrainingSet
+from wineclass.core.covariance import MAX_RANK
+from wineclass.core.validation import FloatArray, IndexArray
+from wineclass.data.noise import draw_noise
+from wineclass.uncertainty.mixture import KernelSetting, build_kernels, compute_log_likelihoods
+from wineclass.uncertainty.samples import MISSING_VARIANCE, ScaledSamples
+from wineclass.uncertainty.training import Fold, TrainingSet, select_stratified
 
 CONDITIONS = ("precise", "noisy", "missing")
-MIN_NOISE, MAX_NOISE = 0.1, 2.0  # in standard deviations of the feature
-MISSING_FRACTION = 0.3
-# With r = error variance / (error variance + feature variance), the simulated conditions have a
-# mean r of about 0.27, and the noisy one has Σ r (1 - r) / Σ r of about 0.48.
+PRECISE, NOISY, MISSING = range(len(CONDITIONS))
+# The simulated noise is log-uniform, from negligible to dominant, in the feature's own deviations.
+MIN_NOISE, MAX_NOISE = 0.1, 2.0
+MISSING_FRACTION = 0.3  # loses about as much information as that noise
+# A value loses the fraction r = s² / (s² + feature variance) of its information. The simulated
+# noise has E r = 0.27 and E r (1 − r) / E r = 0.48. For missing values, the second is 0.
 SIMULATED_LOSS, SIMULATED_PARTIAL_LOSS = 0.27, 0.48
+# Limits on time: rows per fold and degraded condition. Each needs its own inverse.
+MAX_DEGRADED_ROWS, MAX_WIDE_DEGRADED_ROWS = 250, 30
 
 
-class ConditionModel:
-    """Simulates the conditions, and locates any sample between them by its errors alone."""
+class HeldOutPredictions(NamedTuple):
+    """One entry for each held-out row in each of its conditions."""
 
-    def __init__(self, training: TrainingSet) -> None:
-        self._variances = np.maximum(training.rows.values.var(axis=0), 1)
-        self._is_informative = ~training.scaler.is_constant
-        self._feature_ranks = training.feature_ranks
+    log_likelihoods: FloatArray  # (n_entries, n_classes), normalized over the classes
+    classes: IndexArray
+    weights: FloatArray  # with a mean of 1; the classes have their training fractions
+    conditions: IndexArray  # indices into CONDITIONS
 
-    def simulate(self, samples: Samples, rng: np.random.Generator) -> list[Samples]:
-        """Return the samples with added noise, and with values removed."""
-        shape, ranks = samples.values.shape, self._feature_ranks
-        factors = np.exp(rng.uniform(np.log(MIN_NOISE), np.log(MAX_NOISE), shape))[:, ranks]
-        is_measured = samples.measured_variances < MISSING_VARIANCE
-        errors = factors * np.sqrt(self._variances) * is_measured
-        variances, correlations = samples.variances + errors**2, samples.correlations
-        if correlations is not None:
-            retained = np.sqrt(samples.variances / np.maximum(variances, 1e-300))
-            correlations = correlations * retained[:, :, None] * retained[:, None, :]
-        noisy = samples.values + errors * rng.normal(size=shape)[:, ranks]
-        is_removed = rng.random(shape)[:, ranks] < MISSING_FRACTION
-        incomplete = np.where(is_removed, np.nan, samples.values)
-        return [
-            Samples(noisy, variances, samples.limits, correlations),
-            Samples.from_values(incomplete, *samples[1:]),
-        ]
 
-    def locate(self, samples: Samples) -> tuple[FloatArray, FloatArray]:
-        """Return the weight of each condition, and the fraction of the information that is lost."""
-        variances = samples.measured_variances
-        losses = (variances / (variances + self._variances))[:, self._is_informative]
-        total = losses.sum(axis=1)
-        mean_loss = total / max(losses.shape[1], 1)
-        degraded = np.minimum(mean_loss / SIMULATED_LOSS, 1)
-        partial = (losses * (1 - losses)).sum(axis=1) / np.maximum(total, 1e-300)
-        noisy = degraded * np.minimum(partial / SIMULATED_PARTIAL_LOSS, 1)
-        return np.column_stack([1 - degraded, noisy, degraded - noisy]), mean_loss
+def predict_held_out(
+    folds: list[Fold], setting: KernelSetting
+) -> tuple[list[ScaledSamples], HeldOutPredictions]:
+    """Return each fold's simulated samples, and the mixture's predictions for all of them."""
+    rng = np.random.default_rng(0)
+    samples_by_fold, parts = [], []
+    for training, held_out in folds:
+        is_wide = len(training.feature_ranks) > MAX_RANK
+        max_count = MAX_WIDE_DEGRADED_ROWS if is_wide else MAX_DEGRADED_ROWS
+        subset, subset_weights = select_stratified(held_out.classes, held_out.weights, max_count)
+        subset_weights *= len(subset) / len(held_out)  # a smaller sample is less evidence
+        rows = np.concatenate([np.arange(len(held_out)), subset, subset])
+        weights = np.concatenate([held_out.weights, subset_weights, subset_weights])
+        conditions = np.repeat([PRECISE, NOISY, MISSING], [len(held_out), len(subset), len(subset)])
+        samples = training.censoring.clip(held_out.observed.take(rows))
+        samples = _degrade_samples(samples, conditions, training, rng)
+        likelihoods = compute_log_likelihoods(build_kernels(training, setting), samples)
+        samples_by_fold.append(samples)
+        parts.append((likelihoods, held_out.classes[rows], weights, conditions))
+    predictions = HeldOutPredictions(*map(np.concatenate, zip(*parts, strict=True)))
+    weights = predictions.weights / predictions.weights.mean()
+    return samples_by_fold, predictions._replace(weights=weights)
+
+
+def _degrade_samples(
+    samples: ScaledSamples, conditions: IndexArray, training: TrainingSet, rng: np.random.Generator
+) -> ScaledSamples:
+    """Add noise to the samples whose condition is NOISY, and remove values where it is MISSING."""
+    levels, chances = rng.random((2, *samples.values.shape))[:, :, training.feature_ranks]
+    gets_noise = (conditions == NOISY)[:, None] & (samples.measured_variances < MISSING_VARIANCE)
+    relative_errors = MIN_NOISE * (MAX_NOISE / MIN_NOISE) ** levels
+    errors = gets_noise * relative_errors * np.sqrt(training.total_variances)
+    values = samples.values + draw_feature_noise(errors, training, rng)
+    variances, correlations = samples.variances + errors**2, samples.correlations
+    if correlations is not None:  # the added noise is independent, so the covariances stay
+        retained = np.sqrt(samples.variances / np.maximum(variances, 1e-300))
+        correlations = correlations * retained[:, :, None] * retained[:, None, :]
+    noisy = ScaledSamples(values, variances, samples.limits, correlations)
+    return noisy.remove_values((conditions == MISSING)[:, None] & (chances < MISSING_FRACTION))
+
+
+def draw_feature_noise(
+    errors: FloatArray, training: TrainingSet, rng: np.random.Generator
+) -> FloatArray:
+    """Return `draw_noise`, with the same numbers for a feature in any order of the columns."""
+    ranks = training.feature_ranks
+    return draw_noise(errors[:, ranks.argsort()], rng)[:, ranks]
+
+
+def locate_samples(samples: ScaledSamples, training: TrainingSet) -> tuple[FloatArray, FloatArray]:
+    """Return each sample's weights on the three conditions, and its mean loss of information r."""
+    variances = samples.measured_variances
+    losses = variances / (variances + training.total_variances)
+    losses = losses[:, ~training.scaler.is_constant]
+    total_loss = losses.sum(axis=1)
+    mean_loss = total_loss / max(losses.shape[1], 1)
+    partial_loss = np.vecdot(losses, 1 - losses) / np.maximum(total_loss, 1e-300)
+    degraded = np.minimum(mean_loss / SIMULATED_LOSS, 1)
+    noisy = degraded * np.minimum(partial_loss / SIMULATED_PARTIAL_LOSS, 1)
+    return np.column_stack([1 - degraded, noisy, degraded - noisy]), mean_loss

@@ -6,11 +6,10 @@ import numpy as np
 
 from wineclass.core.covariance import Covariance
 from wineclass.core.validation import FloatArray
-from wineclass.uncertainty.censoring import censor_samples
-from wineclass.uncertainty.kernel import GaussianKernel
+from wineclass.uncertainty.mixture import GaussianKernel
 from wineclass.uncertainty.precision import iter_precisions
-from wineclass.uncertainty.rows import ClassRows
-from wineclass.uncertainty.samples import MISSING_VARIANCE, Samples
+from wineclass.uncertainty.samples import MISSING_VARIANCE, ScaledSamples
+from wineclass.uncertainty.training import TrainingSet
 
 # A value whose variance is this many times the class's would only dilute the other values.
 MAX_VARIANCE_RATIO = 100
@@ -25,35 +24,31 @@ class Distances(NamedTuple):
 
 
 class ClassDistanceScorer:
-    """Measures samples against one class. `scales` multiply the variances of the two kinds."""
+    """Measures samples against one class."""
 
     def __init__(
-        self,
-        rows: ClassRows,
-        hot_deck_rows: ClassRows,
-        covariance: Covariance,
-        class_limits: FloatArray,
-        scales: FloatArray,
+        self, training: TrainingSet, k: int, covariance: Covariance, kernel: GaussianKernel
     ) -> None:
-        self._class_limits = class_limits
-        self._mean, self._values, self._is_unknown = rows.mean, rows.values, rows.is_unknown
-        self._covariance = covariance.scale(scales[0])
-        self._kernel = GaussianKernel.make_round(hot_deck_rows, scales[1])
+        self._training, self._k, self._covariance, self._kernel = training, k, covariance, kernel
 
-    def compute_distances(self, samples: Samples, use_compiled: bool = False) -> FloatArray:
+    def compute_distances(self, samples: ScaledSamples) -> FloatArray:
         """Return the fields of `Distances`, stacked to shape (3, n_samples, 2)."""
-        samples = censor_samples(samples, self._class_limits)
-        nearest = self._kernel.compute_log_density(samples, use_compiled)[1]
+        samples = self._training.censoring.censor(samples, self._k)
+        nearest = self._kernel.compute_log_density(samples)[1]
+        nearest += self._training.class_slices[self._k].start
+        mean = self._training.scatter.means[self._k]
         # An imputed value is no evidence of how near the row is.
-        variances = np.where(self._is_unknown[nearest], MISSING_VARIANCE, samples.variances)
-        comparable, rows = samples._replace(variances=variances), self._values[nearest]
-        from_mean = _compute_distance(samples, self._mean, self._covariance, use_compiled)
-        from_row = _compute_distance(comparable, rows, self._kernel.covariance, use_compiled)
+        variances = np.where(
+            self._training.is_unknown[nearest], MISSING_VARIANCE, samples.variances
+        )
+        comparable, rows = samples._replace(variances=variances), self._training.values[nearest]
+        from_mean = _compute_distance(samples, mean, self._covariance)
+        from_row = _compute_distance(comparable, rows, self._kernel.covariance)
         return np.dstack([from_mean, from_row])
 
 
 def _compute_distance(
-    samples: Samples, centers: FloatArray, covariance: Covariance, use_compiled: bool
+    samples: ScaledSamples, centers: FloatArray, covariance: Covariance
 ) -> FloatArray:
     differences, widths = samples.values - centers, covariance.variances
     is_useful = samples.variances < MAX_VARIANCE_RATIO * np.maximum(widths, 1)
@@ -64,10 +59,10 @@ def _compute_distance(
     measured = differences * is_measured
     result = np.empty((3, len(differences)))
     result[1] = is_measured.sum(axis=1)
-    precisions = iter_precisions(covariance, variances, samples.correlations, use_compiled)
+    precisions = iter_precisions(covariance, variances, samples.correlations)
     for rows, precision in precisions:
         result[0, rows] = precision.compute_squared_norms(measured[rows])
-        result[2, rows] = precision.compute_trace(covariance, variances[rows])
+        result[2, rows] = precision.compute_trace()
     if samples.limits is not None:
         # A limit counts only if the center violates it.
         is_violated = is_useful & (samples.limits * differences > 0)

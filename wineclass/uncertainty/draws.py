@@ -10,21 +10,26 @@ from scipy.special import ndtri
 
 from wineclass.core.covariance import Covariance
 from wineclass.core.validation import FloatArray, IndexArray
-from wineclass.uncertainty.formulas import exponentiate_approximately
-from wineclass.uncertainty.kernel import GaussianKernel
+from wineclass.uncertainty.mixture import MIN_EXPONENT, GaussianKernel
 from wineclass.uncertainty.precision import Precision, compute_deviations
-from wineclass.uncertainty.samples import Samples
+from wineclass.uncertainty.samples import ScaledSamples
 
-DRAW_COUNT = 16
-MIN_DRAW_WEIGHT = 0.01  # shared among the classes, and subtracted from every weight
-MAX_CENTERS, MAX_CENTER_VALUES = 320, 40_000  # per class
-INVERSE_TEMPERATURE = 4.0  # of the Gumbel-softmax choice of a center
+DRAW_COUNT = 16  # as many as the forest that the ensemble is compared with
+# Limits on time. Classes that share the last 1% of the probability get no draws, and a class has
+# at most this many centers and values of centers.
+MIN_DRAW_WEIGHT = 0.01
+MAX_CENTERS, MAX_CENTER_VALUES = 320, 40_000
+# Of the Gumbel-softmax choice of a center. A hard choice would jump as the sample moves. With this
+# power, a center with twice the score of another gets 94% of their weight.
+INVERSE_TEMPERATURE = 4.0
 
 
 class Draws(NamedTuple):
-    values: FloatArray
+    """The draws of several samples, one to a row."""
+
+    values: FloatArray  # (n_draws, n_features)
     rows: IndexArray  # the sample of each draw
-    strata: IndexArray  # from 0 to DRAW_COUNT - 1
+    strata: IndexArray  # from 0 to DRAW_COUNT − 1
     weights: FloatArray  # they sum to 1 for each sample
 
 
@@ -36,92 +41,105 @@ class PosteriorSampler:
     """
 
     def __init__(self, kernels: list[GaussianKernel], feature_ranks: IndexArray) -> None:
-        rng = np.random.default_rng(0)
-        max_count = min(MAX_CENTERS, max(MAX_CENTER_VALUES // len(feature_ranks), 16))
-        self._kernels = [kernel.thin_centers(max_count) for kernel in kernels]
+        rng, n_features = np.random.default_rng(0), len(feature_ranks)
+        max_count = min(MAX_CENTERS, max(MAX_CENTER_VALUES // n_features, DRAW_COUNT))
+        self._kernels = [kernel.subsample_centers(max_count) for kernel in kernels]
         first, second, self._error_normals = (
-            _draw_latin_normals(rng, len(feature_ranks))[:, feature_ranks] for _ in range(3)
+            _draw_latin_normals(rng, n_features)[:, feature_ranks] for _ in range(3)
         )
-        self._kernel_noise = [_transform_normals(k.covariance, first, second) for k in kernels]
-        races = rng.exponential(size=(DRAW_COUNT, MAX_CENTERS))
-        self._center_factors = races**-INVERSE_TEMPERATURE
+        self._kernel_noise = [
+            _correlate_normals(kernel.covariance, first, second) for kernel in kernels
+        ]
+        # The center with the largest term / E, for exponential E, is a draw by the terms.
+        exponential_draws = rng.exponential(size=(DRAW_COUNT, MAX_CENTERS))
+        self._center_factors = exponential_draws**-INVERSE_TEMPERATURE
 
-    def draw(self, samples: Samples, probabilities: FloatArray, use_compiled: bool) -> Draws:
+    def draw(self, samples: ScaledSamples, probabilities: FloatArray) -> Draws:
+        """Return the draws, given the mixture's probabilities of shape (n_samples, n_classes)."""
         upper = probabilities.cumsum(axis=1)[:, :, None]
-        edges = np.linspace(0, 1, DRAW_COUNT + 1)
-        lengths = np.diff(np.clip(edges, upper - probabilities[:, :, None], upper), axis=2)
+        lower = upper - probabilities[:, :, None]
+        edges = np.clip(np.linspace(0, 1, DRAW_COUNT + 1), lower, upper)
+        lengths = np.diff(edges, axis=2)  # (n_samples, n_classes, DRAW_COUNT)
         weights = np.maximum(lengths - MIN_DRAW_WEIGHT / probabilities.shape[1], 0)
         weights /= weights.sum(axis=(1, 2), keepdims=True)
         parts = []
         for k, kernel in enumerate(self._kernels):
             if not len(indices := np.flatnonzero(weights[:, k].any(axis=1))):
                 continue
-            for rows, block, precision in kernel.iter_blocks(samples.take(indices), use_compiled):
-                block_weights = weights[indices[rows], k].T
-                strata, positions = needed = block_weights.nonzero()
-                values = self._draw_block(k, block, precision, strata, positions) + kernel.mean
-                parts.append((values, indices[rows[positions]], strata, block_weights[needed]))
+            for rows, block, precision in kernel.iter_blocks(samples.take(indices)):
+                strata, positions = weights[indices[rows], k].T.nonzero()
+                values = kernel.mean + self._draw_block(k, block, precision, strata, positions)
+                owners = indices[rows[positions]]
+                parts.append((values, owners, strata, weights[owners, k, strata]))
         return Draws(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _draw_block(
-        self, k: int, block: Samples, precision: Precision, strata: IndexArray, rows: IndexArray
+        self,
+        k: int,
+        block: ScaledSamples,
+        precision: Precision,
+        strata: IndexArray,
+        rows: IndexArray,
     ) -> FloatArray:
         """Return one centered draw from class k for each pair of a stratum and a row."""
         kernel, observed = self._kernels[k], block.values[rows]
         if len(centers := kernel.offsets) > 1:
-            logs = kernel.compute_log_terms(block, precision)
+            logs = kernel.compute_relative_log_terms(block, precision)
             centers = self._choose_centers(kernel.offsets, logs, strata, rows)
+        # Matheron's rule: x = x0 + B (B + S)⁻¹ (y − x0 − e), with x0 ~ N(m, B) and e ~ N(0, S).
         values = centers + self._kernel_noise[k][strata]
-        # Matheron's rule: x = x0 + B (B + S)^-1 (y - x0 - e), with x0 from the prior.
         residuals = observed - values - self._draw_errors(block, strata, rows)
         if precision.is_shared:
-            values += precision.compute_posterior_means(kernel.covariance, residuals)
+            values += precision.compute_posterior_means(residuals)
         else:  # each inverse multiplies its own sample's draws
             grid = np.zeros((DRAW_COUNT, *block.values.shape))
             grid[strata, rows] = residuals
-            values += precision.compute_posterior_means(kernel.covariance, grid)[strata, rows]
+            values += precision.compute_posterior_means(grid)[strata, rows]
         if block.limits is not None:
-            values = np.where(block.limits[rows] * (values - observed) < 0, observed, values)
+            is_violated = block.limits[rows] * (values - observed) < 0
+            values = np.where(is_violated, observed, values)
         return values
 
     def _choose_centers(
         self, offsets: FloatArray, logs: FloatArray, strata: IndexArray, rows: IndexArray
     ) -> FloatArray:
-        """Return means of the centers that are nearly single centers (Gumbel-softmax)."""
+        """Return each draw's mean of the centers, with weights ∝ (term / E)^INVERSE_TEMPERATURE."""
         n_centers, n_features = offsets.shape
         logs -= logs.max(axis=1, keepdims=True)
         logs *= INVERSE_TEMPERATURE
-        powers = exponentiate_approximately(np.maximum(logs, -80, out=logs))
-        factors = self._center_factors[:, :n_centers]
-        extended = np.column_stack([offsets, np.ones(n_centers)])
+        np.maximum(logs, MIN_EXPONENT, out=logs)
+        powers = np.exp(logs, out=logs, dtype=np.float32)  # (n_samples, n_centers)
+        factors = self._center_factors[:, :n_centers]  # (DRAW_COUNT, n_centers)
+        extended = np.column_stack([offsets, np.ones(n_centers)])  # the last sums the weights
         if len(powers) < n_features:  # the same product, with the smaller intermediate array
-            sums = (factors[strata] * powers[rows]) @ extended
+            sums = (powers[rows] * factors[strata]) @ extended
         else:
-            products = enumerate(factors[:, :, None] * extended)
-            sums = np.vstack([powers[rows[strata == s]] @ product for s, product in products])
+            scaled = factors[:, :, None] * extended
+            sums = np.vstack([powers[rows[strata == s]] @ scaled[s] for s in range(DRAW_COUNT)])
         return sums[:, :-1] / sums[:, -1:]
 
-    def _draw_errors(self, block: Samples, strata: IndexArray, rows: IndexArray) -> FloatArray:
+    def _draw_errors(
+        self, block: ScaledSamples, strata: IndexArray, rows: IndexArray
+    ) -> FloatArray:
         normals = self._error_normals[strata]
         if block.correlations is not None:
-            eigenvalues, axes = np.linalg.eigh(block.correlations)
-            roots = axes * np.sqrt(np.maximum(1 + eigenvalues, 0))[:, None] @ axes.mT
-            normals = (self._error_normals @ roots)[rows, strata]
+            eigenvalues, axes = np.linalg.eigh(block.correlations)  # of the correlations minus I
+            square_roots = (axes * np.sqrt(np.maximum(1 + eigenvalues, 0))[:, None]) @ axes.mT
+            normals = (self._error_normals @ square_roots)[rows, strata]
         return normals * compute_deviations(block.measured_variances)[rows]
 
 
-def _transform_normals(covariance: Covariance, first: FloatArray, second: FloatArray) -> FloatArray:
+def _correlate_normals(covariance: Covariance, first: FloatArray, second: FloatArray) -> FloatArray:
     """Return draws with this covariance, from two independent sets of standard normals."""
-    # The symmetric square root does not depend on the arbitrary signs of the factors.
+    # The symmetric square root of F F' does not depend on the arbitrary signs of the factors F.
     axes = covariance.factors / (np.linalg.norm(covariance.factors, axis=0) + 1e-300)
     return first * np.sqrt(covariance.diagonal) + second @ axes @ covariance.factors.T
 
 
 def _draw_latin_normals(rng: np.random.Generator, n_features: int) -> FloatArray:
     """Return a Latin hypercube of standard normals in which consecutive rows are antithetic."""
-    pair_count = DRAW_COUNT // 2
-    levels = ndtri((np.arange(pair_count) + 0.5) / DRAW_COUNT)
-    levels /= np.sqrt(np.mean(levels**2))
+    levels = ndtri((np.arange(DRAW_COUNT // 2) + 0.5) / DRAW_COUNT)
+    levels /= np.sqrt(np.mean(levels**2))  # so that the variance is exactly 1
     normals = rng.permuted(np.tile(levels[:, None], n_features), axis=0)
     normals *= rng.choice([-1, 1], normals.shape)
     return np.stack([normals, -normals], axis=1).reshape(DRAW_COUNT, n_features)

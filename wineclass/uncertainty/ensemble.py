@@ -1,144 +1,176 @@
-"""The ensemble: the mixture pooled with those experts that improve it on held-out rows."""
+"""The ensemble: the mixture, pooled with those experts that improve it on held-out rows.
+
+`choose_experts` is the costly search. Given the `Settings`, an `Ensemble` is a single plain fit.
+"""
+
+from collections.abc import Sequence
+from copy import copy
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import log_softmax
 
-from wineclass.core.validation import FloatArray, IndexArray
-from wineclass.uncertainty.draws import DRAW_COUNT, PosteriorSampler
-from wineclass.uncertainty.experts import EXPERTS, SCREENING_EXPERTS, ExpertSet
-from wineclass.uncertainty.mixture import KernelSetting, MixtureBuilder
-from wineclass.uncertainty.pooling import Pool, fit_pool
-from wineclass.uncertainty.samples import MAX_TEMPORARY_SIZE, Samples, iter_chunks
-from wineclass.uncertainty.training import TrainingSet
-from wineclass.uncertainty.validation import ValidationSet
+from wineclass.core.calibration import Pool, fit_pool
+from wineclass.core.probabilities import compute_log_losses
+from wineclass.core.validation import FloatArray
+from wineclass.uncertainty.conditions import PRECISE, HeldOutPredictions, locate_samples
+from wineclass.uncertainty.experts import EXPERTS, QUICK_EXPERTS, ExpertSet
+from wineclass.uncertainty.mixture import (
+    MIXTURE_FLOOR,
+    Kernel,
+    KernelSetting,
+    build_kernels,
+    compute_log_likelihoods,
+    compute_log_posterior,
+)
+from wineclass.uncertainty.plain import build_plain_kernels
+from wineclass.uncertainty.samples import ScaledSamples
+from wineclass.uncertainty.training import Fold, TrainingSet
 
+# These rules save time where experts have little to gain. Trying them takes about a second, five
+# times as long as fitting the mixture on a small table. None is tried on fewer rows than the pool
+# needs for its parameters, or if the mixture's held-out log-loss is below either bound, in nats.
 MIN_ROW_COUNT = 60
-# No expert is tried if the mixture's held-out log-loss is below either bound, in nats.
 MIN_MEAN_LOSS, MIN_TOTAL_LOSS = 0.03, 15.0
-MAX_SCREENED_ROW_COUNT = 200  # up to this size, the quick experts decide whether to try the others
-MIN_SCREENING_FRACTION = 0.1  # of the loss, which those experts must remove
-MIN_GAIN = 3.0  # in nats
+# Up to this many rows, the quick experts must remove this fraction of the loss before the trees are
+# tried. On the 20 tables that costs 0.002 of the loss ratio, and dropping light experts 0.0003.
+MAX_SCREENED_ROW_COUNT, MIN_SCREENING_GAIN = 200, 0.1
 MIN_EXPERT_WEIGHT = 0.08
-MIXTURE_FLOOR = 1e-4
-# Replaces a round kernel that is wider than the classes: its draws would lie outside them.
-NARROW_SETTING = KernelSetting("class-shaped", 0.6)
-FADE_START = 0.6  # from this loss of information on, the result approaches the mixture's
+# The pool is fitted where 27% of the information is lost. Past about twice that, it extrapolates,
+# so the result approaches the mixture's, which alone gives the prior for an empty sample.
+FADE_START = 0.6
 
 
-class ExpertAverager:
-    """Experts, with the sampler that averages them over a sample's errors and gaps."""
+class Settings(NamedTuple):
+    """All that the searches chose."""
 
-    def __init__(
-        self,
-        names: list[str],
-        builder: MixtureBuilder,
-        setting: KernelSetting,
-        feature_ranks: IndexArray,
-        is_final: bool,
-    ) -> None:
-        self._experts = ExpertSet(names, builder, feature_ranks, is_final)
-        if setting.shape == "round" and setting.smoothing >= 1:
-            setting = NARROW_SETTING
-        self._sampler = PosteriorSampler(builder.build_gaussian_kernels(setting), feature_ranks)
-        self._floors = np.array([MIXTURE_FLOOR, *(EXPERTS[name].floor for name in names)])
-        self.class_fractions = builder.class_fractions
+    kernel: KernelSetting
+    expert_names: tuple[str, ...] = ()
+    pool: Pool | None = None  # of the mixture, then those experts
 
-    def compute_log_ratios(
-        self, samples: Samples, log_posterior: FloatArray, use_compiled: bool
-    ) -> FloatArray:
-        """Return log(probability / class fraction), of shape (n_samples, n_classes, n_models)."""
-        probabilities = np.empty((*log_posterior.shape, len(self._floors)))
-        probabilities[:, :, 0] = np.exp(log_posterior)
-        needs_draws = samples.measured_variances.any(axis=1)
-        if not needs_draws.all():
-            exact_values = samples.values[~needs_draws]
-            probabilities[~needs_draws, :, 1:] = self._experts.predict_proba(exact_values)
-        chunk_size = MAX_TEMPORARY_SIZE // (2 * DRAW_COUNT * samples.values.shape[1])
-        for rows in iter_chunks(np.flatnonzero(needs_draws), chunk_size):
-            draws = self._sampler.draw(samples.take(rows), probabilities[rows, :, 0], use_compiled)
-            probabilities[rows, :, 1:] = self._experts.average_draws(draws, len(rows))
-        floors = self._floors / log_posterior.shape[1]
-        return np.log((probabilities + floors) / self.class_fractions[:, None])
+
+class Evaluation(NamedTuple):
+    """Results with one row per sample. The logarithms are normalized over the classes."""
+
+    log_likelihoods: FloatArray  # (n_samples, n_classes)
+    mixture_log_likelihoods: FloatArray
+    condition_weights: FloatArray  # (n_samples, 3)
 
 
 class Ensemble:
-    def __init__(self, names: list[str], pool: Pool, averager: ExpertAverager) -> None:
-        self.names, self.pool, self.averager = names, pool, averager
+    """The kernels and the experts of one training set. They do not depend on the priors."""
 
-    def combine(
-        self,
-        log_ratios: FloatArray,
-        log_posterior: FloatArray,
-        condition_weights: FloatArray,
-        information_loss: FloatArray,
-    ) -> FloatArray:
-        """Return the pooled log posterior under the training class fractions."""
-        pooled = self.pool.combine(log_ratios, condition_weights, self.averager.class_fractions)
-        # With no information the result must be the prior, which only the mixture gives exactly.
-        fade = np.clip((information_loss[:, None] - FADE_START) / (1 - FADE_START), 0, 1) ** 2
-        with np.errstate(divide="ignore"):
-            return np.logaddexp(pooled + np.log1p(-fade), log_posterior + np.log(fade))
+    kernels: Sequence[Kernel]
 
+    def __init__(self, training: TrainingSet, settings: Settings, is_final: bool = True) -> None:
+        self.training, self.settings = training, settings
+        if settings.kernel.smoothing == 0:
+            self.kernels = build_plain_kernels(training)
+        else:
+            self.kernels = build_kernels(training, settings.kernel)
+        names = settings.expert_names
+        self._experts = ExpertSet(names, training, settings.kernel, is_final) if names else None
 
-def fit_ensemble(
-    training: TrainingSet, builder: MixtureBuilder, validation: ValidationSet
-) -> tuple[Ensemble, FloatArray] | None:
-    """Return the ensemble and its out-of-fold log posterior, or None if no expert helps."""
-    if not _is_improvable(training, validation):
-        return None
+    def remove_experts(self) -> Self:
+        """Return a copy that shares the mixture."""
+        ensemble = copy(self)
+        ensemble.settings, ensemble._experts = Settings(self.settings.kernel), None
+        return ensemble
 
-    def fit_rows(log_ratios: FloatArray, rows: np.ndarray | slice) -> tuple[Pool, float]:
-        arrays = validation.classes[rows], validation.weights[rows]
-        conditions = validation.condition_weights[rows]
-        return fit_pool(log_ratios, conditions, builder.class_fractions, *arrays)
+    def adjust_samples(self, samples: ScaledSamples) -> ScaledSamples:
+        """Allow for the errors and the limits of the training rows."""
+        if self.settings.kernel.smoothing == 0:  # the plain formula subtracts each row's own errors
+            return samples
+        samples = samples.subtract_noise(self.training.scaler.noise_variances)
+        return self.training.censoring.clip(samples)
 
-    if len(training.rows.values) <= MAX_SCREENED_ROW_COUNT:
-        log_ratios = _predict_out_of_fold(SCREENING_EXPERTS, training, validation, 1)
-        rows = validation.condition_codes == 0
-        loss = _compute_mixture_loss(validation, rows)
-        if loss - fit_rows(log_ratios, rows)[1] < max(MIN_GAIN, MIN_SCREENING_FRACTION * loss):
-            return None
-
-    log_ratios = _predict_out_of_fold(list(EXPERTS), training, validation, None)
-    validation.release_folds()
-    is_kept = fit_rows(log_ratios, slice(None))[0].weights.max(axis=0) >= MIN_EXPERT_WEIGHT
-    is_kept[0] = True
-    names = [name for name, kept in zip(EXPERTS, is_kept[1:], strict=True) if kept]
-    log_ratios = log_ratios[:, :, is_kept]
-    pool, loss = fit_rows(log_ratios, slice(None))
-    if not names or _compute_mixture_loss(validation, slice(None)) - loss < MIN_GAIN:
-        return None
-    averager = ExpertAverager(names, builder, validation.setting, training.feature_ranks, True)
-    ensemble = Ensemble(names, pool, averager)
-    conditions = validation.condition_weights, validation.information_loss
-    return ensemble, ensemble.combine(log_ratios, validation.log_posterior, *conditions)
+    def evaluate(self, samples: ScaledSamples) -> Evaluation:
+        """Return the likelihoods of samples from the training set's scaler."""
+        samples, training = self.adjust_samples(samples), self.training
+        mixture_logs = compute_log_likelihoods(self.kernels, samples)
+        condition_weights, information_loss = locate_samples(samples, training)
+        if self._experts is None or (pool := self.settings.pool) is None:
+            return Evaluation(mixture_logs, mixture_logs, condition_weights)
+        ratios = _compute_log_ratios(self._experts, samples, mixture_logs, training)
+        fractions = training.class_fractions
+        pooled = pool.combine(ratios, condition_weights, fractions)
+        logs = _fade_to_mixture(pooled, mixture_logs, information_loss, fractions)
+        return Evaluation(logs, mixture_logs, condition_weights)
 
 
-def _compute_mixture_loss(validation: ValidationSet, rows: np.ndarray | slice) -> float:
-    log_posterior = validation.log_posterior
-    probabilities = np.exp(log_posterior[np.arange(len(log_posterior)), validation.classes])
-    return -float(validation.weights[rows] @ np.log(probabilities[rows] + MIXTURE_FLOOR))
-
-
-def _is_improvable(training: TrainingSet, validation: ValidationSet) -> bool:
-    if len(training.rows.values) < MIN_ROW_COUNT or training.scaler.is_constant.all():
-        return False
-    rows = validation.condition_codes == 0
-    min_loss = max(MIN_TOTAL_LOSS, MIN_MEAN_LOSS * rows.sum())
-    return bool(_compute_mixture_loss(validation, rows) > min_loss)
-
-
-def _predict_out_of_fold(
-    names: list[str], training: TrainingSet, validation: ValidationSet, condition_count: int | None
+def _compute_log_ratios(
+    experts: ExpertSet, samples: ScaledSamples, mixture_logs: FloatArray, training: TrainingSet
 ) -> FloatArray:
-    """Return the log ratios of the validation rows in the first `condition_count` conditions."""
-    results = []
-    for fold, batches in zip(validation.folds, validation.batches, strict=True):
-        averager = ExpertAverager(
-            names, fold.builder, validation.setting, training.feature_ranks, is_final=False
-        )
-        results += [
-            averager.compute_log_ratios(batch.samples, batch.log_posterior, fold.use_compiled)
-            for batch in batches[:condition_count]
-        ]
-        del averager
-    return np.concatenate(results)
+    """Return log(probability / class fraction), of shape (n_samples, n_classes, 1 + n_experts)."""
+    fractions = training.class_fractions
+    posterior = np.exp(compute_log_posterior(mixture_logs, fractions))
+    probabilities = np.dstack([posterior, experts.predict_proba(samples, posterior)])
+    floors = np.array([MIXTURE_FLOOR, *(EXPERTS[name].floor for name in experts.names)])
+    return np.log((probabilities + floors / len(fractions)) / fractions[:, None])
+
+
+def _fade_to_mixture(
+    pooled: FloatArray,
+    mixture_logs: FloatArray,
+    information_loss: FloatArray,
+    fractions: FloatArray,
+) -> FloatArray:
+    """Return the log likelihoods of the posterior (1 − f) × pool + f × mixture."""
+    fade = np.clip((information_loss[:, None] - FADE_START) / (1 - FADE_START), 0, 1) ** 2
+    mixture = compute_log_posterior(mixture_logs, fractions)
+    with np.errstate(divide="ignore"):
+        log_posterior = np.logaddexp(np.log1p(-fade) + pooled, np.log(fade) + mixture)
+    return log_softmax(log_posterior - np.log(fractions), axis=1)
+
+
+def choose_experts(
+    training: TrainingSet,
+    kernel: KernelSetting,
+    folds: list[Fold],
+    samples_by_fold: list[ScaledSamples],
+    mixture: HeldOutPredictions,
+) -> tuple[Settings, HeldOutPredictions]:
+    """Return the settings and their held-out predictions, given those of `predict_held_out`."""
+    fractions, is_precise = training.class_fractions, mixture.conditions == PRECISE
+    posterior = np.exp(compute_log_posterior(mixture.log_likelihoods, fractions))
+    losses = mixture.weights * compute_log_losses(posterior + MIXTURE_FLOOR, mixture.classes)
+    precise_loss = losses[is_precise].sum()
+    is_nearly_perfect = precise_loss <= max(MIN_TOTAL_LOSS, MIN_MEAN_LOSS * is_precise.sum())
+    if is_nearly_perfect or len(training) < MIN_ROW_COUNT or training.scaler.is_constant.all():
+        return Settings(kernel), mixture
+
+    locations = [locate_samples(samples, training) for samples in samples_by_fold]
+    condition_weights, information_loss = map(np.concatenate, zip(*locations, strict=True))
+    fold_of_entry = np.repeat(range(len(folds)), [len(part.values) for part in samples_by_fold])
+
+    def predict_entries(names: tuple[str, ...], is_selected: np.ndarray) -> FloatArray:
+        ratios = []
+        for index, (fold, samples) in enumerate(zip(folds, samples_by_fold, strict=True)):
+            in_fold = fold_of_entry == index
+            experts = ExpertSet(names, fold.training, kernel, is_final=False)
+            samples = samples.take(is_selected[in_fold])
+            logs = mixture.log_likelihoods[is_selected & in_fold]
+            ratios.append(_compute_log_ratios(experts, samples, logs, fold.training))
+        return np.concatenate(ratios)
+
+    def fit_entries(ratios: FloatArray, is_selected: np.ndarray) -> tuple[Pool, float]:
+        classes, weights = mixture.classes[is_selected], mixture.weights[is_selected]
+        return fit_pool(ratios, condition_weights[is_selected], fractions, classes, weights)
+
+    if len(training) <= MAX_SCREENED_ROW_COUNT:
+        _, quick_loss = fit_entries(predict_entries(QUICK_EXPERTS, is_precise), is_precise)
+        if quick_loss > (1 - MIN_SCREENING_GAIN) * precise_loss:
+            return Settings(kernel), mixture
+
+    every_entry = np.ones(len(is_precise), bool)
+    ratios = predict_entries(tuple(EXPERTS), every_entry)
+    full_pool, _ = fit_entries(ratios, every_entry)
+    is_kept = full_pool.weights[:, 1:].max(axis=0) >= MIN_EXPERT_WEIGHT
+    if not is_kept.any():
+        return Settings(kernel), mixture
+    names = tuple(name for name, kept in zip(EXPERTS, is_kept, strict=True) if kept)
+    ratios = ratios[:, :, np.append(True, is_kept)]
+    pool, _ = fit_entries(ratios, every_entry)
+    pooled = pool.combine(ratios, condition_weights, fractions)
+    logs = _fade_to_mixture(pooled, mixture.log_likelihoods, information_loss, fractions)
+    return Settings(kernel, names, pool), mixture._replace(log_likelihoods=logs)

@@ -1,5 +1,6 @@
 """The reasons for one sample's result, and the measurement that would improve it most."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,18 +10,21 @@ from scipy.special import entr, ndtr, softmax
 
 from wineclass.core.covariance import MAX_RANK
 from wineclass.core.validation import FloatArray, IndexArray
-from wineclass.uncertainty.formulas import compute_log_sum, resample_systematically
-from wineclass.uncertainty.kernel import KernelTerms
-from wineclass.uncertainty.model import Evaluation, FittedModel
+from wineclass.uncertainty.ensemble import Ensemble, Evaluation
+from wineclass.uncertainty.mixture import KernelTerms, compute_log_sum, resample_systematically
 from wineclass.uncertainty.precision import iter_precisions
-from wineclass.uncertainty.samples import MISSING_VARIANCE, Samples
+from wineclass.uncertainty.samples import MISSING_VARIANCE, ScaledSamples
 
 TOP_ROW_COUNT = 5
-MIN_RIVAL_PROBABILITY = 1e-4
-MIN_SUSPECT_DEVIATIONS = 4.0
-MIN_GAIN_BITS = 0.01
-MAX_COMPONENTS = 64  # centers that represent a class when gains are estimated
-BIN_EDGES = np.concatenate([[-1e9], np.linspace(-4, 4, 41), [1e9]])  # in standard deviations
+MIN_RUNNER_UP_PROBABILITY = 1e-4  # a less probable class adds under 0.002 bits to any gain
+MIN_SUSPECT_DEVIATIONS = 4.0  # chance exceeds this in one value of 16,000
+MIN_GAIN_BITS = 0.01  # the entropy of a class probability of 99.9%
+REMEASURED_VARIANCE_RATIO = 0.01  # a "precise" new value has a tenth of the error
+EXACT_VARIANCE = 1e-10  # a value with a smaller error cannot be improved
+# The gains are integrals over a new value, with this many centers per class and these bins, in
+# standard deviations of the value.
+MAX_COMPONENTS = 64
+BIN_EDGES = np.concatenate([[-1e9], np.linspace(-4, 4, 41), [1e9]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,81 +83,81 @@ class SampleExplainer:
     """Computes the parts of an `Explanation`. `ranking` lists the classes, most probable first."""
 
     def __init__(
-        self, model: FittedModel, sample: Samples, evaluation: Evaluation, probabilities: FloatArray
+        self,
+        ensemble: Ensemble,
+        sample: ScaledSamples,
+        evaluation: Evaluation,
+        probabilities: FloatArray,
     ) -> None:
-        self._model, self._sample, self._evaluation = model, sample, evaluation
-        self._adjusted, self._probabilities = model.adjust_for_kernels(sample), probabilities
+        self._ensemble, self._training, self._evaluation = ensemble, ensemble.training, evaluation
+        self._sample, self._adjusted = sample, ensemble.adjust_samples(sample)
+        self._probabilities = probabilities
         self.ranking = np.lexsort([-evaluation.log_likelihoods[0], -probabilities]).tolist()
         self._terms = {
-            k: model.mixture.kernels[k].decompose(self._adjusted)
+            k: ensemble.kernels[k].decompose(self._adjusted)
             for k in self.ranking
-            if k in self.ranking[:2] or probabilities[k] > MIN_RIVAL_PROBABILITY
+            if k in self.ranking[:2] or probabilities[k] > MIN_RUNNER_UP_PROBABILITY
         }
 
     def compute_evidence(self) -> FloatArray:
+        """Return the log-odds of the two leading classes, minus those without each value."""
         first, second = self.ranking[:2]
-        is_present, ensemble = self._sample.variances[0] < MISSING_VARIANCE, self._model.ensemble
-        if ensemble is not None and len(is_present) <= MAX_RANK:
-            variants = self._remove_values(np.eye(len(is_present), dtype=bool))
-            changes = self._evaluation.log_likelihoods - self._model.evaluate(variants)[0]
+        [is_present], pool = self._sample.is_present, self._ensemble.settings.pool
+        n_features = len(is_present)
+        if pool is not None and n_features <= MAX_RANK:
+            copies = self._sample.take(np.zeros(n_features, np.intp))
+            reduced = self._ensemble.evaluate(copies.remove_values(np.eye(n_features, dtype=bool)))
+            changes = self._evaluation.log_likelihoods - reduced.log_likelihoods
             return (changes[:, first] - changes[:, second]) * is_present
         evidence = _compute_support(self._terms[first]) - _compute_support(self._terms[second])
-        if ensemble is not None:  # one of many features barely changes the experts' averages
-            evidence *= self._evaluation.condition_weights[0] @ ensemble.pool.weights[:, 0]
+        if pool is not None:  # one of many features barely changes the experts' averages
+            evidence *= self._evaluation.condition_weights[0] @ pool.weights[:, 0]
         return np.where(is_present, evidence, 0)
-
-    def _remove_values(self, is_removed: np.ndarray) -> Samples:
-        copies = self._sample.take(np.zeros(len(is_removed), np.intp))
-        return Samples.from_values(np.where(is_removed, np.nan, copies.values), *copies[1:])
 
     def find_top_rows(self) -> tuple[IndexArray, IndexArray, FloatArray]:
         """Return the table indices, classes and shares of the rows that contribute most."""
-        candidates = []
+        training = self._training
+        shares = np.full(len(training), -np.inf)
         for k, terms in self._terms.items():
-            rows, logs = self._model.class_rows[k], terms.log_terms
-            if len(logs) < len(rows.values):
+            rows, logs = training.class_slices[k], terms.log_terms
+            if len(logs) < rows.stop - rows.start:
                 # The class is one Gaussian, so its rows are weighted by their distance under it.
-                differences, products, _ = self._apply_precision(k, rows.values)
-                logs = np.log(rows.fractions) - 0.5 * (differences * products).sum(axis=1)
-            shares = self._probabilities[k] * softmax(logs)
-            top = _find_largest(shares)
-            candidates.append((rows.table_indices[top], np.full(len(top), k), shares[top]))
-        indices, classes, shares = map(np.concatenate, zip(*candidates, strict=True))
-        top = _find_largest(shares)
-        return indices[top], classes[top], shares[top]
+                squares, _ = self._compute_distances(k, training.values[rows])
+                logs = np.log(training.row_fractions[rows]) - 0.5 * squares
+            shares[rows] = self._probabilities[k] * softmax(logs)
+        candidates = np.flatnonzero(shares >= max(np.sort(shares)[-TOP_ROW_COUNT:][0], 0))
+        top = candidates[np.argsort(-shares[candidates], kind="stable")[:TOP_ROW_COUNT]]
+        return training.table_indices[top], training.classes[top], shares[top]
 
-    def find_suspect_feature(self, none_below: float) -> int | None:
+    def find_suspect_feature(self, is_typical: Callable[[ScaledSamples], bool]) -> int | None:
         """Return the feature whose value is far from what an outlier's other values imply.
 
         The class is the one that fits those other values best, and they must be nearly typical.
         """
         candidates = []
-        for k, rows in enumerate(self._model.class_rows):
-            differences, products, diagonal = self._apply_precision(k, rows.mean)
-            squares = (products**2 / diagonal).ravel()
-            feature = int(squares.argmax())
-            remainder = (differences * products).sum() - squares[feature]
-            candidates.append((remainder, squares[feature], feature))
-        remainder, square, feature = min(candidates)
-        if square < MIN_SUSPECT_DEVIATIONS**2:
+        for k, mean in enumerate(self._training.scatter.means):
+            [total], [parts] = self._compute_distances(k, mean)
+            candidates.append((total - parts.max(), parts.max(), int(parts.argmax())))
+        remainder, part, feature = min(candidates)
+        if part < MIN_SUSPECT_DEVIATIONS**2:
             return None
-        others = self._remove_values(np.arange(len(squares))[None] == feature)
+        others = self._sample.remove_values(np.arange(len(parts))[None] == feature)
         count = np.count_nonzero(others.measured_variances < MISSING_VARIANCE)
-        if remainder < min(square / 2, 4 * count):
-            return feature
-        typicality = self._model.compute_typicality(others, self._model.evaluate(others))[0]
-        return feature if typicality >= none_below else None
+        # The one value holds two thirds of the distance, and the others average under 2 deviations.
+        is_dominant = remainder < min(part / 2, 2**2 * count)
+        return feature if is_dominant or is_typical(others) else None
 
-    def _apply_precision(
-        self, k: int, centers: FloatArray
-    ) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """Return the sample minus the centers, that times class k's precision, and its diagonal."""
-        sample, covariance = self._adjusted, self._model.covariances[k]
-        [(_, precision)] = iter_precisions(
-            covariance, sample.measured_variances, sample.correlations
-        )
-        differences = sample.values - centers
-        return differences, precision.multiply(differences), precision.diagonal
+    def _compute_distances(self, k: int, centers: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the squared Mahalanobis distances r' P r from centers, under class k's covariance.
+
+        The second result is how far they fall without each value j, which is (P r)_j² / P_jj.
+        """
+        sample, covariance = self._adjusted, self._training.estimate_covariances()[k]
+        variances = sample.measured_variances
+        [(_, precision)] = iter_precisions(covariance, variances, sample.correlations)
+        residuals = sample.values - centers
+        products = precision.multiply(residuals)
+        return np.vecdot(residuals, products), products**2 / precision.diagonal
 
     def compute_gains(self) -> FloatArray:
         """Return the mutual information between the class and a new value of each feature, in bits.
@@ -163,40 +167,40 @@ class SampleExplainer:
         """
         sample, priors = self._adjusted, self._probabilities[list(self._terms)]
         priors = priors / priors.sum()
-        new_variances = 0.01 * np.clip(self._sample.measured_variances[0], 1e-10, 1)
-        fractions, means, variances = zip(*map(_thin_terms, self._terms.values()), strict=True)
+        present_variances = self._sample.measured_variances[0]
+        new_variances = REMEASURED_VARIANCE_RATIO * present_variances.clip(EXACT_VARIANCE, 1)
+
+        # In each class, the new value is a mixture of Gaussians. The bins span all classes.
+        components = [_subsample_terms(terms) for terms in self._terms.values()]
+        fractions, means, variances = zip(*components, strict=True)
         weights = np.concatenate(list(map(np.multiply, priors, fractions, strict=True)))
-        all_means, all_variances = np.vstack(means), np.vstack(variances) + new_variances
-        center = weights @ all_means
-        spread = np.sqrt(weights @ (all_variances + (all_means - center) ** 2))
-        edges = center + spread * BIN_EDGES[:, None]
-        if sample.limits is not None:
+        center = weights @ np.vstack(means)
+        squares = np.vstack(variances) + new_variances + (np.vstack(means) - center) ** 2
+        edges = center + np.sqrt(weights @ squares) * BIN_EDGES[:, None]  # (n_edges, n_features)
+        if sample.limits is not None:  # the new value obeys the limit
             edges = np.where(sample.limits * (edges - sample.values) < 0, sample.values, edges)
 
-        outcomes = []  # classes × bins × features
-        for fraction, mean, variance in zip(fractions, means, variances, strict=True):
+        outcomes = []  # p(bin | class), of shape (n_classes, n_bins, n_features)
+        for fraction, mean, variance in components:
             cumulative = ndtr((edges[:, None] - mean) / np.sqrt(variance + new_variances))
             bins = np.maximum(np.diff(fraction @ cumulative, axis=0), 1e-300)
             outcomes.append(bins / bins.sum(axis=0))
+        # I(class; bin) = H(bin) − Σ_k p_k H(bin | class k)
         marginal_entropy = entr(np.tensordot(priors, outcomes, 1)).sum(axis=0)
-        bits = (marginal_entropy - priors @ entr(outcomes).sum(axis=1)) / np.log(2)
-        can_improve = (sample.measured_variances[0] > 1e-10) & ~self._model.scaler.is_constant
-        return np.maximum(bits, 0) * can_improve
-
-
-def _find_largest(values: FloatArray) -> IndexArray:
-    """Return the first `TOP_ROW_COUNT` indices of a stable descending sort."""
-    candidates = np.flatnonzero(values >= np.sort(values)[-TOP_ROW_COUNT:][0])
-    return candidates[np.argsort(-values[candidates], kind="stable")[:TOP_ROW_COUNT]]
+        conditional_entropy = priors @ entr(outcomes).sum(axis=1)
+        bits = np.maximum(marginal_entropy - conditional_entropy, 0) / np.log(2)
+        is_inexact = sample.measured_variances[0] > EXACT_VARIANCE
+        return bits * (is_inexact & ~self._training.scaler.is_constant)
 
 
 def _compute_support(terms: KernelTerms) -> FloatArray:
     """Return the log density minus the log density without each feature."""
-    logs = terms.log_terms
-    return compute_log_sum(logs[None])[0] - compute_log_sum(logs - terms.feature_terms.T)[0]
+    without_features, _ = compute_log_sum(terms.log_terms - terms.feature_terms.T)
+    with_all, _ = compute_log_sum(terms.log_terms[None].copy())
+    return with_all - without_features
 
 
-def _thin_terms(terms: KernelTerms) -> tuple[FloatArray, FloatArray, FloatArray]:
+def _subsample_terms(terms: KernelTerms) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Return the weights, means and variances of at most `MAX_COMPONENTS` centers."""
     fractions, kept = softmax(terms.log_terms), np.arange(len(terms.log_terms))
     if len(kept) > MAX_COMPONENTS:

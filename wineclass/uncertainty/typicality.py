@@ -9,10 +9,9 @@ from scipy.special import log_ndtr, softmax, stdtr
 
 from wineclass.core.validation import FloatArray
 from wineclass.uncertainty.distances import ClassDistanceScorer, Distances
-from wineclass.uncertainty.folds import Fold, iter_folds
-from wineclass.uncertainty.mixture import KernelSetting, MixtureBuilder
-from wineclass.uncertainty.samples import Samples
-from wineclass.uncertainty.training import TrainingSet
+from wineclass.uncertainty.mixture import KernelSetting, build_kernels, compute_log_densities
+from wineclass.uncertainty.samples import ScaledSamples
+from wineclass.uncertainty.training import Fold, TrainingSet, iter_training_folds
 
 FOLD_COUNT = 10  # distances grow when rows are removed, so few are held out at a time
 MIN_CALIBRATION_COUNT = 10
@@ -25,47 +24,41 @@ MIN_P_VALUE = 1e-300
 class TypicalityModel:
     """Class-conditional conformal p-values, which borrow the pooled ranks for small classes."""
 
-    def __init__(
-        self,
-        training: TrainingSet,
-        builder: MixtureBuilder,
-        setting: KernelSetting,
-        ridge_factor: float,
-    ) -> None:
-        self._class_limits = training.censoring.class_limits
+    def __init__(self, training: TrainingSet, setting: KernelSetting, ridge_factor: float) -> None:
+        self._class_count = len(training.class_slices)
         self._scales, self._dispersions = np.ones(2), np.zeros(2)
         self._knots = self._log_p_values = np.zeros(0)
-        results = [
-            (fold.indices, fold.weights, self._measure_fold(training, fold, setting, ridge_factor))
-            for fold in iter_folds(training, FOLD_COUNT)
+        results = []
+        for fold in iter_training_folds(training, FOLD_COUNT):
+            rows, distances = fold.held_out, self._measure_fold(fold, setting, ridge_factor)
+            results.append((rows.classes, rows.groups, rows.weights, distances))
+        if sum(len(classes) for classes, *_ in results) >= MIN_CALIBRATION_COUNT:
+            self._calibrate(*map(np.concatenate, zip(*results, strict=True)))
+        self._scorers = self._make_scorers(training, ridge_factor)
+
+    def _make_scorers(self, training: TrainingSet, ridge: float) -> list[ClassDistanceScorer]:
+        kernels = build_kernels(training, KernelSetting("round", self._scales[1] ** 0.5))
+        return [
+            ClassDistanceScorer(training, k, covariance.scale(self._scales[0]), kernels[k])
+            for k, covariance in enumerate(training.estimate_covariances(ridge))
         ]
-        if sum(len(indices) for indices, _, _ in results) >= MIN_CALIBRATION_COUNT:
-            self._calibrate(training, *map(np.concatenate, zip(*results, strict=True)))
-        self._scorers = self._make_scorers(builder, ridge_factor)
 
-    def _make_scorers(self, builder: MixtureBuilder, ridge: float) -> list[ClassDistanceScorer]:
-        covariances = builder.shrink(ridge)
-        arguments = builder.classes, builder.hot_deck_classes, covariances, self._class_limits
-        return [ClassDistanceScorer(*row, self._scales) for row in zip(*arguments, strict=True)]
-
-    def _measure_fold(
-        self, training: TrainingSet, fold: Fold, setting: KernelSetting, ridge_factor: float
-    ) -> FloatArray:
+    def _measure_fold(self, fold: Fold, setting: KernelSetting, ridge_factor: float) -> FloatArray:
         """Return each row's distances from its likeliest class and from its own: (n, 2, 3, 2)."""
-        complete = Samples.from_values(training.label_free_values[fold.indices], 0.0)
-        logs = fold.builder.build(setting).compute_log_densities(complete, fold.use_compiled)
-        targets = np.column_stack([logs.argmax(axis=1), fold.classes])
+        complete = ScaledSamples.from_values(fold.held_out.label_free_values, 0.0)
+        logs = compute_log_densities(build_kernels(fold.training, setting), complete)
+        targets = np.column_stack([logs.argmax(axis=1), fold.held_out.classes])
         distances = np.empty((len(targets), 2, 3, 2))
-        for k, scorer in enumerate(self._make_scorers(fold.builder, ridge_factor)):
+        for k, scorer in enumerate(self._make_scorers(fold.training, ridge_factor)):
             if len(rows := np.flatnonzero((targets == k).any(axis=1))):
-                samples = training.observed.take(fold.indices[rows])
-                result = scorer.compute_distances(samples, fold.use_compiled).swapaxes(0, 1)
+                samples = fold.held_out.observed.take(rows)
+                result = scorer.compute_distances(samples).swapaxes(0, 1)
                 positions, columns = (targets[rows] == k).nonzero()
                 distances[rows[positions], columns] = result[positions]
         return distances
 
     def _calibrate(
-        self, training: TrainingSet, indices: np.ndarray, weights: FloatArray, stacked: FloatArray
+        self, classes: np.ndarray, groups: np.ndarray, weights: FloatArray, stacked: FloatArray
     ) -> None:
         likeliest, own = map(Distances._make, stacked.transpose(1, 2, 0, 3))
         # Rows with few values look typical too easily, so they count for less.
@@ -86,12 +79,11 @@ class TypicalityModel:
         pooled = (1 + count * _compute_survival(self._knots, pooled_scores, weights)) / (1 + count)
         # Past the highest score a normal tail takes over, so that a small table can reject too.
         pooled *= np.exp(np.minimum(log_ndtr(-self._knots) - log_ndtr(-highest), 0))
-        classes, groups = training.rows.classes[indices], training.rows.groups[indices]
         p_values = [
             _adjust_for_class(
                 self._knots, pooled, own_scores[mask], weights[mask], len(np.unique(groups[mask]))
             )
-            for mask in classes == np.arange(len(self._class_limits))[:, None]
+            for mask in classes == np.arange(self._class_count)[:, None]
         ]
         self._log_p_values = np.log(np.maximum(p_values, MIN_P_VALUE))
 
@@ -109,16 +101,14 @@ class TypicalityModel:
         # So few rows give no covariance and barely a scale: Student's t with 1 degree of freedom.
         return 2 * stdtr(1, -(_compute_roots(distances)[:, 1] ** 1.5))
 
-    def compute_typicality(
-        self, samples: Samples, log_densities: FloatArray, use_compiled: bool = False
-    ) -> FloatArray:
+    def compute_typicality(self, samples: ScaledSamples, log_densities: FloatArray) -> FloatArray:
         """Average the classes' p-values by their likelihoods, so that priors have no effect."""
         likelihoods = softmax(log_densities, axis=1)
         weights = np.maximum(likelihoods - MIN_CLASS_WEIGHT * likelihoods.max(axis=1)[:, None], 0)
         sums = np.zeros(len(weights))
         for k in np.flatnonzero(weights.any(axis=0)).tolist():
             rows = np.flatnonzero(weights[:, k])
-            distances = self._scorers[k].compute_distances(samples.take(rows), use_compiled)
+            distances = self._scorers[k].compute_distances(samples.take(rows))
             sums[rows] += weights[rows, k] * self._compute_p_values(k, Distances(*distances))
         return np.clip(sums / weights.sum(axis=1), MIN_P_VALUE, 1)
 

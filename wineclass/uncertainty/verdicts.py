@@ -1,74 +1,99 @@
-"""Per-class thresholds for the verdict "clear" and for the plausible classes."""
-
-from typing import NamedTuple, Self
+"""The verdict and the plausible classes, from per-class thresholds on held-out predictions."""
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from wineclass.core.validation import FloatArray, IndexArray
-from wineclass.uncertainty.conditions import CONDITIONS
-from wineclass.uncertainty.formulas import compute_posterior, normalize_logs
-from wineclass.uncertainty.validation import ValidationSet
+from wineclass.uncertainty.conditions import CONDITIONS, HeldOutPredictions
+from wineclass.uncertainty.mixture import compute_log_posterior
 
+VERDICTS = pd.Index(["clear", "ambiguous", "none"])
+CLEAR, AMBIGUOUS, NONE = range(len(VERDICTS))
+# Likelihoods within about 10% of each other leave the priors as they are, and support no verdict.
+MIN_LOG_RATIO = 0.1
+# Held-out rows are too few to tell higher probabilities apart: a fit holds out at most 2,000.
+MAX_CLEAR_THRESHOLD = 0.999
 MISS_RATE = 0.05  # the fraction of each class's samples whose plausible classes may omit it
 # A class is never ruled out while its likelihood exceeds this fraction of the classes' mean.
+# Otherwise a sample with huge errors would fit none of several well separated classes.
 MAX_PLAUSIBLE_RATIO = 0.4
-MIN_LOG_LIKELIHOOD = -30.0
+MIN_LOG_LIKELIHOOD = -30.0  # below 1e-13, a class is ruled out however few rows it has
 
 
-class HeldOutPredictions(NamedTuple):
-    log_likelihoods: FloatArray  # normalized over the classes
-    classes: IndexArray
-    weights: FloatArray
-    condition_codes: IndexArray
+def compute_clear_thresholds(
+    held_out: HeldOutPredictions | None, priors: FloatArray, clear_from: float
+) -> FloatArray:
+    """Return the lowest probability with precision `clear_from`, of shape (3, n_classes).
 
-    @classmethod
-    def from_validation(
-        cls, validation: ValidationSet, class_fractions: FloatArray, log_posterior: FloatArray
-    ) -> Self:
-        log_likelihoods = normalize_logs(log_posterior - np.log(class_fractions))
-        weights = validation.weights / class_fractions[validation.classes]
-        return cls(log_likelihoods, validation.classes, weights, validation.condition_codes)
-
-    @classmethod
-    def make_empty(cls, n_classes: int) -> Self:
-        indices = np.zeros(0, np.intp)
-        return cls(np.zeros((0, n_classes)), indices, np.zeros(0), indices)
-
-    def compute_clear_thresholds(self, priors: FloatArray, clear_from: float) -> FloatArray:
-        """Return, by condition and class, the lowest probability with precision `clear_from`."""
-        thresholds = np.full((len(CONDITIONS), len(priors)), float(clear_from))
-        probabilities = compute_posterior(self.log_likelihoods, priors)
-        predicted, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
-        surplus = self.weights * priors[self.classes] * ((predicted == self.classes) - clear_from)
-        order = np.argsort(-confidence)[: np.count_nonzero(confidence >= clear_from)]
-        cells = self.condition_codes * len(priors) + predicted
-        totals = np.bincount(cells[order], surplus[order])
-        for cell in np.flatnonzero(totals < 0):
-            rows = order[cells[order] == cell]
-            accepted_count = np.flatnonzero(np.append(0, surplus[rows].cumsum()) >= 0)[-1]
-            rejected = rows[min(accepted_count, len(rows) - 1)]
-            thresholds.flat[cell] = confidence[rejected] + 1e-9
+    The most confident wrong prediction of each class is ignored: it may be a mislabelled row, and
+    the priors can give that one row more weight than the whole class. A threshold never exceeds
+    the highest remaining probability, so every class can be "clear".
+    """
+    thresholds = np.full((len(CONDITIONS), len(priors)), float(clear_from))
+    if held_out is None:
         return thresholds
+    probabilities = np.exp(compute_log_posterior(held_out.log_likelihoods, priors))
+    predicted, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
+    is_correct = predicted == held_out.classes
+    # Reweighted to the priors, rows have the precision `clear_from` if their surplus is ≥ 0.
+    class_totals = np.bincount(held_out.classes, held_out.weights)[held_out.classes]
+    weights = held_out.weights / class_totals * priors[held_out.classes]
+    surplus = weights * (is_correct - clear_from)
 
-    def compute_plausible_thresholds(self) -> FloatArray:
-        """Return conformal bounds on the normalized log likelihood, by condition and class."""
-        n_classes = self.log_likelihoods.shape[1]
-        thresholds = np.full((len(CONDITIONS), n_classes), np.log(MAX_PLAUSIBLE_RATIO / n_classes))
-        scores = self.log_likelihoods[np.arange(len(self.classes)), self.classes]
-        for code, k in np.ndindex(thresholds.shape):
-            own = np.sort(scores[(self.condition_codes == code) & (self.classes == k)])
-            if (rank := MISS_RATE * (len(own) + 1)) >= 1:
-                thresholds[code, k] = min(thresholds[code, k], own[int(rank) - 1])
-            elif len(self.classes):
-                # The class is too small for this quantile, so its lowest score is extrapolated.
-                thresholds[code, k] = own.min(initial=thresholds[code, k]) + np.log(rank)
-        return np.maximum(thresholds, MIN_LOG_LIKELIHOOD)
+    confident = np.flatnonzero(confidence >= clear_from)
+    confident = confident[np.argsort(-confidence[confident], kind="stable")]
+    cells = held_out.conditions[confident] * len(priors) + predicted[confident]
+    for cell in np.flatnonzero(np.bincount(cells, surplus[confident]) < 0):
+        rows = confident[cells == cell]  # the most confident first
+        rows = np.delete(rows, np.argmax(surplus[rows] < 0))
+        running_surplus = np.append(0, surplus[rows].cumsum())
+        accepted_count = np.flatnonzero(running_surplus >= 0)[-1]
+        if accepted_count < len(rows):
+            above_rejected = confidence[rows[accepted_count]] + 1e-9
+            reachable = min(above_rejected, confidence[rows[0]], MAX_CLEAR_THRESHOLD)
+            thresholds.flat[cell] = max(reachable, clear_from)
+    return thresholds
+
+
+def compute_plausible_thresholds(held_out: HeldOutPredictions | None, n_classes: int) -> FloatArray:
+    """Return conformal bounds on the normalized log likelihood, of shape (3, n_classes).
+
+    A new sample of a class scores below the ⌊α (n + 1)⌋-th lowest of its n held-out scores with
+    probability at most α (Sadinle, Lei and Wasserman 2019).
+    """
+    max_threshold = np.log(MAX_PLAUSIBLE_RATIO / n_classes)
+    thresholds = np.full((len(CONDITIONS), n_classes), max_threshold)
+    if held_out is None:
+        return thresholds
+    for condition, k in np.ndindex(thresholds.shape):
+        is_own = (held_out.conditions == condition) & (held_out.classes == k)
+        scores = np.sort(held_out.log_likelihoods[is_own, k])
+        rank = MISS_RATE * (len(scores) + 1)
+        if rank >= 1:
+            thresholds[condition, k] = min(scores[int(rank) - 1], max_threshold)
+        else:  # too few rows for this quantile, so an exponential tail extends the lowest score
+            thresholds[condition, k] = scores.min(initial=max_threshold) + np.log(rank)
+    return np.maximum(thresholds, MIN_LOG_LIKELIHOOD)
+
+
+def assign_verdicts(
+    probabilities: FloatArray,
+    clear_thresholds: FloatArray,
+    mixture_log_likelihoods: FloatArray,
+    is_outlier: NDArray[np.bool_],
+) -> IndexArray:
+    """Return indices into `VERDICTS`. The tables have shape (n_samples, n_classes)."""
+    predicted = np.arange(len(probabilities)), probabilities.argmax(axis=1)
+    is_confident = probabilities[predicted] >= clear_thresholds[predicted]
+    is_informative = np.ptp(mixture_log_likelihoods, axis=1) >= MIN_LOG_RATIO
+    return np.select([is_outlier, is_confident & is_informative], [NONE, CLEAR], AMBIGUOUS)
 
 
 def format_class_sets(is_included: NDArray[np.bool_], classes: NDArray) -> pd.Index:
-    """Return each row's classes as text, joined by "|"."""
+    """Return each row's classes as text, joined by "|". Each distinct set is formatted once."""
     packed = np.ascontiguousarray(np.packbits(is_included, axis=1))
-    _, first, codes = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), True, True)
-    return pd.Index(["|".join(map(str, classes[mask])) for mask in is_included[first]]).take(codes)
+    keys = packed.view(f"V{packed.shape[1]}").ravel()
+    _, first_rows, set_indices = np.unique(keys, return_index=True, return_inverse=True)
+    texts = ["|".join(map(str, classes[mask])) for mask in is_included[first_rows]]
+    return pd.Index(texts).take(set_indices)
