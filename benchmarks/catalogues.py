@@ -84,10 +84,10 @@ def score_shifted_mix(model, test, rng):
     samples, class_indices = test.take(rows), class_indices[rows]
     mix = wc.estimate_class_mix(model, samples)
     report = wc.assess_representativeness(model, samples, mix)
-    accuracy = np.mean(mix.probabilities.argmax(axis=1) == class_indices)
+    accuracy = np.mean(mix.samples.probabilities.argmax(axis=1) == class_indices)
     shared = {"expected_accuracy": report.accuracy, "accuracy": accuracy}
-    shared["warned"] = float(any("allow for this" not in text for text in report.warnings))
-    for index, (label, estimate) in enumerate(mix.fractions.iterrows()):
+    shared["warned"] = float(report.check.has_failed)
+    for index, (label, estimate) in enumerate(mix.fractions.loc[model.classes].iterrows()):
         is_member = class_indices == index
         is_covered = float(estimate["low"] <= fractions[index] <= estimate["high"])
         record = shared | {
