@@ -180,6 +180,7 @@ def test_read_table_refuses_errors_far_above_scatter(read):
     with pytest.raises(InputError, match=r"“Cd_err” are implausibly large.*error_columns"):
         read(text)
     assert read(text.replace(",2\n", ",0.05\n")).errors.iloc[0, 0] == 0.05
+    assert read(text.replace("Cd,Cd_err", "Cd (ppm),Cd_err (ppm)")).errors.iloc[0, 0] == 2
     for unit, error in [("relative %", values[0, 0] / 50), ("", 2)]:
         data = read(text, error_columns={"Cd_err": ErrorColumn(unit=unit)})
         assert data.errors.iloc[0, 0] == pytest.approx(error)

@@ -1,42 +1,33 @@
 """Reading new samples, whose columns must match those of a training table."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import fields, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields
 from itertools import compress
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 import numpy as np
-import pandas as pd
 
-from wineclass.core.exceptions import InputError, Option
-from wineclass.core.text import format_count, format_names, quote_text
-from wineclass.core.validation import FloatArray
+from wineclass.core.exceptions import InputError
+from wineclass.core.text import quote_text
 from wineclass.data.dataset import Dataset
-from wineclass.data.reading import RELATIVE, RELATIVE_PERCENT
 from wineclass.io.assembly import Assembler
 from wineclass.io.cells.columns import Column, strip_unit
 from wineclass.io.cells.table import Block, Options, Table
 from wineclass.io.names import matching
-from wineclass.io.names.channels import find_covered_positions, group_channels, interpolate_rows
 from wineclass.io.names.units import compute_conversion_factor, is_known_unit, is_same_unit
-from wineclass.io.roles import identifiers
 from wineclass.io.roles.assignment import (
-    ColumnRoles,
     RoleSettings,
-    is_acquisition_data,
-    pair_columns,
 )
-from wineclass.io.roles.companions import Companion, detect_companions, detect_correlations
+from wineclass.io.roles.samples import assign_sample_roles, match_names, match_positions
 from wineclass.io.sources import File, Source
 from wineclass.io.values.censoring import build_sample_columns, estimate_detection_limit
 from wineclass.io.values.missing import TrainingValues
-from wineclass.preprocessing.channels import parse_headers
+from wineclass.io.values.resampling import find_other_axis, interpolate_channels
 
 CHUNK_CELLS = 500_000  # enough to amortize the overhead of each call to a model
-_SAMPLE_ROLES = dict.fromkeys(["feature", "label", "weight"], "ignored")  # others are unchanged
 
 
-class FittedModel(Protocol):
+class HasTrainingTable(Protocol):
     """A model that holds its training table."""
 
     @property
@@ -44,7 +35,11 @@ class FittedModel(Protocol):
 
 
 def read_samples(
-    source: Source, reference: Dataset | FittedModel, *, name: str | None = None, **options: Any
+    source: Source,
+    reference: Dataset | HasTrainingTable,
+    *,
+    name: str | None = None,
+    **options: Any,
 ) -> Dataset:
     """Read samples to classify, and give them the features of a training table.
 
@@ -115,7 +110,7 @@ class SampleChunks:
     def __init__(
         self,
         source: Source,
-        reference: Dataset | FittedModel,
+        reference: Dataset | HasTrainingTable,
         *,
         name: str | None = None,
         **options: Any,
@@ -143,8 +138,8 @@ class SampleChunks:
         """Yield the raw samples of each block. The first block decides the roles."""
         training = self._reference.raw.select(self._reference.input_features)
         features, assembler = training.features, None
-        if channels := _find_other_axis(table, training):  # check the cells on their own axis
-            training = _interpolate_channels(training, channels)
+        if channels := find_other_axis(table, training):  # check the cells on their own axis
+            training = interpolate_channels(training, channels)
         detection_limits: dict[str, float] = {}
         for block in blocks:
             self.progress = block.progress
@@ -157,16 +152,16 @@ class SampleChunks:
                 )
             if assembler is None:
                 matches = (
-                    _match_names(table, training)
+                    match_names(table, training)
                     if table.has_header
-                    else _match_positions(columns, training)
+                    else match_positions(columns, training)
                 )
-                assigned = _assign_sample_roles(table, columns, training, matches, self._settings)
+                assigned = assign_sample_roles(table, columns, training, matches, self._settings)
                 summary = _summarize_training(training, matches)
                 assembler = Assembler(self._file, table, columns, assigned, self._settings, summary)
                 _check_features(assembler, columns, summary, training)
             samples = assembler.assemble(columns)
-            yield assembler, _interpolate_channels(samples, features) if channels else samples
+            yield assembler, interpolate_channels(samples, features) if channels else samples
 
 
 def _check_features(
@@ -206,99 +201,6 @@ def _make_unit_error(subject: str, unit: str, expected: str, training: Dataset) 
     )
 
 
-def _get_training_roles(training: Dataset) -> dict[str, str]:
-    roles = dict(training.reading.roles) if training.reading else {}
-    if training.y is not None and "label" not in roles.values():
-        roles[str(training.y.name)] = "label"
-    return roles | dict.fromkeys(training.features, "feature")
-
-
-def _match_names(table: Table, training: Dataset) -> dict[str, str]:
-    """Return the table's name for each column of the training table that it has."""
-    finder = matching.ColumnFinder(table.names)
-    expected = _get_training_roles(training)
-    matches = {name: name for name in expected if name in finder.names}
-    matched = set(matches)
-    for name in expected:
-        if name not in matches and (match := finder.find(str(name))) and match not in matched:
-            matches[name] = match
-            matched.add(match)
-    if missing := [feature for feature in training.features if feature not in matches]:
-        raise InputError(
-            f"it has no column {format_names(missing)}, which {training.name} has; add it, empty"
-            " if it was not measured.",
-            hint="Or leave it out of the training table with {option}.",
-            option=Option("roles", "ignored"),
-        )
-    return matches
-
-
-def _find_other_axis(table: Table, training: Dataset) -> list[str] | None:
-    """Return the channels of `table` if they must be interpolated to those of `training`."""
-    groups, expected_groups = group_channels(table.names), group_channels(training.features)
-    if len(groups) != 1 or len(expected_groups) != 1:
-        return None
-    ((affix, channels),), ((expected_affix, expected),) = groups.items(), expected_groups.items()
-    finder = matching.ColumnFinder(channels)
-    if len(expected) < len(training.features) or all(map(finder.find, expected)):
-        return None
-    axis, positions = _get_positions(channels), _get_positions(expected)
-    is_other_unit = affix and expected_affix and not is_same_unit(affix, expected_affix)
-    if is_other_unit or not find_covered_positions(axis, positions).all():
-        raise InputError(
-            f"its spectral axis does not cover that of {training.name}: it has {len(axis):,}"
-            f" channels from {channels[0]} to {channels[-1]}, not {len(expected):,} from"
-            f" {expected[0]} to {expected[-1]}. Export both tables over the same range."
-        )
-    table.notes.add_sentence(
-        f"The spectra are interpolated linearly from their {len(axis):,} channels to the"
-        f" {len(expected):,} of {training.name}."
-    )
-    return channels
-
-
-def _get_positions(channels: Sequence[str]) -> FloatArray:
-    return cast(FloatArray, parse_headers(channels))
-
-
-def _interpolate_channels(data: Dataset, channels: Sequence[str]) -> Dataset:
-    """Return spectra on another axis. Between a limit and a value, the nearer one decides."""
-    axis, positions = _get_positions(data.features), _get_positions(channels)
-
-    def interpolate_frame(frame: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame(
-            interpolate_rows(axis, frame.to_numpy(), positions), frame.index, channels
-        )
-
-    unit = data.units.get(data.features[0])
-    return replace(
-        data,
-        X=interpolate_frame(data.X),
-        errors=None if data.errors is None else interpolate_frame(data.errors),
-        limits=None if data.limits is None else interpolate_frame(data.limits).round(),
-        units={**data.units, **dict.fromkeys(channels, unit)} if unit else data.units,
-        error_covariances=None,
-        steps=(),
-    )
-
-
-def _match_positions(columns: Mapping[str, Column], training: Dataset) -> dict[str, str]:
-    """Match columns without names to the training table's, with or without its label and id."""
-    if training.reading is None or training.reading.has_header:
-        raise InputError(
-            f"no row names its columns; add a header with {format_names(training.features)}."
-        )
-    roles = _get_training_roles(training)
-    for present in (list(columns), [name for name in columns if columns[name].filled_count]):
-        for omitted in ((), ("label",), ("label", "id"), set(roles.values()) - {"feature"}):
-            if len(expected := [n for n in roles if roles[n] not in omitted]) == len(present):
-                return dict(zip(expected, present, strict=True))
-    raise InputError(
-        f"it has {format_count(len(columns), 'column')} and no header; give it the {len(roles)}"
-        f" columns of {training.name}, with or without the label."
-    )
-
-
 def _summarize_training(training: Dataset, matches: Mapping[str, str]) -> TrainingValues:
     features = {matches[feature]: feature for feature in training.features}
     values, limits = training.X.to_numpy().T, training.measurements.limits
@@ -318,69 +220,6 @@ def _summarize_training(training: Dataset, matches: Mapping[str, str]) -> Traini
         training.reading.sentinels if training.reading else (),
         training.classes,
     )
-
-
-def _assign_sample_roles(
-    table: Table,
-    columns: Mapping[str, Column],
-    training: Dataset,
-    matches: Mapping[str, str],
-    settings: RoleSettings,
-) -> ColumnRoles:
-    """Give columns the role that they have in the training table, else a stated or detected one."""
-    known = {matches[n]: role for n, role in _get_training_roles(training).items() if n in matches}
-    stated = settings.resolve_roles(table.names)
-    companions, correlations = detect_companions(columns, table.units), detect_correlations(columns)
-    if reading := training.reading:
-        for name in reading.error_columns.keys() & matches.keys():
-            column = reading.error_columns[name]
-            if (feature := matches.get(str(column.feature))) is None:
-                known[matches[name]] = "ignored"
-                continue
-            companion = companions.get(matches[name], Companion(feature))
-            unit, factor = companion.unit, column.coverage_factor or 1.0
-            if (
-                unit in ("", RELATIVE, RELATIVE_PERCENT)
-                and name not in reading.percent_error_columns
-            ):
-                unit = column.unit or ""
-                companion = replace(companion, has_stated_unit=unit == RELATIVE)
-            companions[matches[name]] = replace(
-                companion, feature=feature, unit=unit, default_factor=factor
-            )
-    roles = {name: companion.role for name, companion in companions.items()}
-    roles |= dict.fromkeys(correlations, "correlation")
-    for name, role in known.items():
-        # A column that was ignored only for being empty can hold errors here.
-        if role != "ignored" or name not in roles:
-            roles[name] = _SAMPLE_ROLES.get(role, role)
-    for role in ("id", "group"):
-        if role in stated.values():
-            roles = {name: "ignored" if old == role else old for name, old in roles.items()}
-    roles |= {name: _SAMPLE_ROLES.get(role, role) for name, role in stated.items()}
-    roles |= {matches[feature]: "feature" for feature in training.features}
-
-    kept = settings.resolve_kept_columns(table.names)
-    others = [
-        column
-        for name, column in columns.items()
-        if name not in roles
-        and not is_acquisition_data(column)
-        and (name not in kept or identifiers.has_id_name(column))
-    ]
-    ids = [
-        name for name, role in table.declared_roles.items() if role == "id" and name not in roles
-    ]
-    ids += [c.name for c in identifiers.rank_ids(others, next(iter(columns.values())), None)]
-    if ids and "id" not in roles.values():
-        roles[ids[0]] = "id"
-    others = [column for column in others if column.name not in roles]
-    if "group" not in roles.values() and (groups := identifiers.find_groups(others, None)):
-        roles[groups[0].name] = "group"
-    roles = {name: roles.get(name, "ignored") for name in columns}
-    error_columns = settings.resolve_error_columns(table.names)
-    preferred = stated.keys() | {name for name in known if known[name] == "error"}
-    return pair_columns(roles, companions, correlations, preferred, error_columns)
 
 
 def _check_numbers(column: Column) -> None:

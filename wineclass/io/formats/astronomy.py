@@ -72,7 +72,7 @@ def read_fits(source: Input) -> Table:
 
 
 def _decode_fits_column(stored: np.ndarray, column: Any) -> pa.Array:
-    """Apply TNULL, TSCAL and TZERO. astropy would load the whole table to do this."""
+    """Apply TNULL, TSCAL and TZERO to a chunk. astropy does so only for a whole table."""
     code, scale, zero = column.format.format, column.bscale or 1, column.bzero or 0
     if code in "PQX" or not stored.nbytes:  # variable-length arrays, bit fields, or a width of 0
         return pa.nulls(len(stored), pa.list_(pa.null()))
@@ -133,7 +133,7 @@ def read_votable(source: Input) -> Table:
         comments += xml_comments[0] + xml_comments[index + 1]
     roles = {field.name: ROLES_BY_UCD.get(str(field.ucd).lower(), "") for field in element.fields}
     chunks = iter([(_convert_table(table), 1.0)] if len(table) else [])
-    units, descriptions = _get_attribute(table, "unit"), _get_attribute(table, "description")
+    units, descriptions = metadata.get_units_and_descriptions(table)
     return make_typed_table("VOTable", chunks, source, units, roles, comments, descriptions)
 
 
@@ -159,7 +159,7 @@ def _read_ascii(source: Input, description: str, header_pattern: str, **options:
     tables = ((table, progress) for part, progress in parts if len(table := parse_part(part)))
     if (first := next(tables, None)) is None:
         raise InputError(NO_ROWS_MESSAGE)
-    units, descriptions = (_get_attribute(first[0], name) for name in ("unit", "description"))
+    units, descriptions = metadata.get_units_and_descriptions(first[0])
     comments = metadata.list_table_comments(first[0].meta)
     if description == "CDS":
         readme = _load_readme(source) if section else header
@@ -187,10 +187,6 @@ def find_readme_section(source: Input) -> str:
 def _load_readme(source: Input) -> str:
     path = source.directory and source.directory / "ReadMe"
     return path.read_text("latin-1") if path and path.is_file() else ""
-
-
-def _get_attribute(table: Any, attribute: str) -> dict[str, str]:
-    return {name: str(getattr(table[name], attribute, None) or "") for name in table.colnames}
 
 
 def _convert_table(table: Any) -> pa.Table:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from fnmatch import fnmatch
 from typing import Any
 
-_ASTROPY_YAML = re.compile(r"(?s)--BEGIN-ASTROPY-SERIALIZED-COLUMNS--\n(.*)--END-ASTROPY.*?--")
+_ASTROPY_YAML = re.compile(r"(?s)--BEGIN-ASTROPY-SERIALIZED-COLUMNS--.*--END-ASTROPY.*?--")
 _FITS_COMMENTARY = ("COMMENT", "HISTORY", "")
 _FITS_COMMENT_WIDTH = 72
 _FITS_COLUMN_KEY = re.compile(r"T[A-Z]+\d+")
@@ -21,22 +21,17 @@ _CDS_UNRELATED = re.compile(r"(?i)abstract|see also|(\S+\.\w+) +\d+ ")
 type Metadata = tuple[list[str], dict[str, str]]  # comments, and descriptions by column name
 
 
-def parse_astropy_yaml(yaml: str) -> dict[str, Any]:
-    """Parse the header that astropy adds to FITS and Parquet files."""
-    from astropy.table.meta import get_header_from_yaml
-
-    return get_header_from_yaml(yaml.splitlines())
-
-
-def get_column_attribute(header: Mapping[str, Any], attribute: str) -> dict[str, str]:
-    """Return the unit or the description of the columns that have one in astropy's header."""
-    return {c["name"]: str(c[attribute]) for c in header["datatype"] if c.get(attribute)}
+def get_units_and_descriptions(table: Any) -> tuple[dict[str, str], dict[str, str]]:
+    """Return both by column name, from an astropy table. They are "" where it has none."""
+    infos = {name: table[name].info for name in table.colnames}
+    units = {name: str(getattr(info, "unit", None) or "") for name, info in infos.items()}
+    return units, {name: info.description or "" for name, info in infos.items()}
 
 
 def read_fits_metadata(primary_header: Any, header: Any, names: Iterable[str]) -> Metadata:
     """Read the commentary cards and keywords of both headers, and the table's descriptions."""
-    from astropy.io.fits import VerifyError
-    from astropy.table.meta import YamlParseError
+    from astropy.io.fits import BinTableHDU, VerifyError
+    from astropy.table import Table
 
     descriptions = {
         name: f"{header.get(f'TCOMM{number}', '')}; {header.comments[f'TTYPE{number}']}"
@@ -47,16 +42,17 @@ def read_fits_metadata(primary_header: Any, header: Any, names: Iterable[str]) -
         for keyword in _FITS_COMMENTARY:
             cards = one.get(keyword, ())  # a full card continues in the next
             text = "".join(card + "\n" * (len(card) < _FITS_COMMENT_WIDTH) for card in cards)
-            if match := _ASTROPY_YAML.search(text):
-                yaml = re.sub(r"(?m)^(.{70})\\\n", r"\1", match[1])
-                with suppress(YamlParseError):  # an edited block remains a comment
-                    descriptions |= get_column_attribute(parse_astropy_yaml(yaml), "description")
-                    text = text.replace(match[0], "")
-            comments.append(text)
+            comments.append(_ASTROPY_YAML.sub("", text))
         for card in one.cards:
             if not (card.keyword in _FITS_COMMENTARY or _FITS_COLUMN_KEY.match(card.keyword)):
                 with suppress(VerifyError):  # a nonstandard card
                     comments.append(format_keyword(card.keyword, card.value, card.comment))
+    if _ASTROPY_YAML.search("".join(header.get("COMMENT", ()))):
+        (without_rows := header.copy()).update(NAXIS2=0, PCOUNT=0)
+        with suppress(Exception):  # an edited block does not prevent reading the rows
+            table = Table.read(BinTableHDU.fromstring(without_rows.tostring().encode()))
+            _, stored = get_units_and_descriptions(table)
+            descriptions = {name: stored.get(name) or text for name, text in descriptions.items()}
     return comments, descriptions
 
 

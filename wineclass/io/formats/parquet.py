@@ -1,7 +1,5 @@
 """Parquet, read in batches."""
 
-from typing import Any
-
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,7 +10,6 @@ from wineclass.io.formats.base import BLOCK_CELLS, Chunks, make_typed_table, tra
 from wineclass.io.names.matching import is_label_name
 
 UNNAMED_INDEX = "__index_level_0__"
-ATTRIBUTES = ("unit", "description")
 
 
 def read_parquet(source: Input) -> Table:
@@ -30,9 +27,7 @@ def read_parquet(source: Input) -> Table:
         parquet = pyarrow.parquet.ParquetFile(source.stream, buffer_size=2**16, pre_buffer=False)
         schema = parquet.schema_arrow
         index_columns = (schema.pandas_metadata or {}).get("index_columns", [])
-        header = _read_header(schema)
-        units, descriptions = (metadata.get_column_attribute(header, key) for key in ATTRIBUTES)
-        comments = metadata.list_table_comments(header.get("meta", {}))
+        units, descriptions, comments = _read_metadata(source, schema)
     check_column_count(len(schema))
     names = ["index" if name == UNNAMED_INDEX else name for name in schema.names]
     id_names = [
@@ -58,13 +53,17 @@ def _apply_masks(chunk: pa.Table) -> pa.Table:
     return chunk
 
 
-def _read_header(schema: pa.Schema) -> dict[str, Any]:
-    """Return the YAML header that astropy adds, or else the fields' metadata in its layout."""
-    if yaml := (schema.metadata or {}).get(b"table_meta_yaml"):
-        return metadata.parse_astropy_yaml(yaml.decode())
-    columns = [
-        {key: (field.metadata or {}).get(key.encode(), b"").decode() for key in ATTRIBUTES}
-        | {"name": field.name}
-        for field in schema
-    ]
-    return {"datatype": columns}
+def _read_metadata(
+    source: Input, schema: pa.Schema
+) -> tuple[dict[str, str], dict[str, str], list[str]]:
+    """Return the units, descriptions and comments that astropy stores, or else the fields'."""
+    if b"table_meta_yaml" in (schema.metadata or {}):
+        from astropy.table import Table as AstropyTable
+
+        table = AstropyTable.read(source.stream, format="parquet", schema_only=True)
+        return *metadata.get_units_and_descriptions(table), metadata.list_table_comments(table.meta)
+    units, descriptions = (
+        {field.name: (field.metadata or {}).get(key, b"").decode() for field in schema}
+        for key in (b"unit", b"description")
+    )
+    return units, descriptions, []

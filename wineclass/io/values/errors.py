@@ -213,11 +213,13 @@ class AnnotationReader:
                 self.notes.add_rows(treatment, feature.row_numbers[has_mark], feature.name)
         return errors, limits
 
-    def check_error_scale(self, data: Dataset) -> None:
+    def check_error_scale(self, data: Dataset, exempt_names: Collection[str]) -> None:
         """Refuse a training table whose values scatter far less than their errors predict."""
         for name, column in self.error_columns.items():
             feature = str(column.feature)
-            if data.errors is None or self.companions[feature][name].has_stated_unit:
+            if is_same_unit(matching.split_unit(name)[1], self.feature_units[feature]):
+                continue  # nothing was guessed
+            if data.errors is None or name in exempt_names:
                 continue
             errors = data.errors[feature].to_numpy()
             is_measured = errors > 0
@@ -296,9 +298,9 @@ class AnnotationReader:
 
 def _make_scale_error(name: str, evidence: str) -> InputError:
     return InputError(
-        f"the errors in {quote_text(name)} are implausibly large: {evidence}.",
-        hint="State their unit with {option}: “relative %”, a unit such as ppm, or an empty"
-        " unit if they are in the feature's.",
+        f"the errors in {quote_text(name)} are implausibly large: {evidence}. Put their unit in"
+        " the column's name, as in “Fe_err (%)” or “Fe_err (ppm)”.",
+        hint="Or set it with {option}.",
         option=Option("error_columns"),
     )
 

@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 
 from wineclass.core.exceptions import InputError
-from wineclass.io.writing.encoders import ENCODERS, Encoder, WriteChunk, encode_csv
+from wineclass.io.writing.encoders import ENCODERS, TableEncoder, WriteChunk, encode_csv
 
 type PathLike = str | os.PathLike[str]
 
@@ -23,7 +23,7 @@ type PathLike = str | os.PathLike[str]
 class TableWriter:
     """Appends DataFrames to one table. `open_table_writer` creates it."""
 
-    def __init__(self, file: BinaryIO, encoder: Encoder, stack: ExitStack) -> None:
+    def __init__(self, file: BinaryIO, encoder: TableEncoder, stack: ExitStack) -> None:
         self._file, self._encoder, self._stack = file, encoder, stack
         self._write_chunk: WriteChunk | None = None
 
@@ -74,7 +74,7 @@ def encode_frame(frame: pd.DataFrame, suffix: str, units: Mapping[str, str]) -> 
     return file.getvalue()
 
 
-def _get_encoder(path: Path) -> Encoder:
+def _get_encoder(path: Path) -> TableEncoder:
     if _is_stream(path):
         return ENCODERS[".csv"]
     if path.suffix.lower() not in ENCODERS:

@@ -22,7 +22,7 @@ from wineclass.core.exceptions import InputError
 from wineclass.core.text import quote_text, replace_unprintable
 
 type WriteChunk = Callable[[pa.Table], object]
-type Encoder = Callable[[BinaryIO, pa.Schema], AbstractContextManager[WriteChunk]]
+type TableEncoder = Callable[[BinaryIO, pa.Schema], AbstractContextManager[WriteChunk]]
 
 # A spreadsheet evaluates a cell that starts like this, unless the cell is a signed number.
 FORMULA = r"(?s)^\s*[=+\-@].|^[\t\r]"
@@ -281,7 +281,7 @@ def _encode_votable_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.replace_substring_regex(text, NOT_XML_CHARACTER, " ")
 
 
-ENCODERS: dict[str, Encoder] = {
+ENCODERS: dict[str, TableEncoder] = {
     ".csv": partial(_open_delimited, delimiter=","),
     ".tsv": partial(_open_delimited, delimiter="\t"),
     ".xlsx": _open_xlsx,

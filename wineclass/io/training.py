@@ -118,5 +118,5 @@ def read_table(
             )
         assembler = Assembler(file, table, columns, assigned, settings)
         data = assembler.assemble(columns, y if class_counts else None)
-        assembler.annotations.check_error_scale(data)
+        assembler.annotations.check_error_scale(data, exempt_names=stated)
         return assembler.attach_reading(data, class_counts, checksum.result())
