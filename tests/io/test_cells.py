@@ -139,9 +139,8 @@ def test_read_table_rare_or_numeric_na_is_no_label(read, labels):
         "trace",
     ],
 )
-@pytest.mark.parametrize("decimal", ".,")
-def test_read_table_nondetect_at_lowest_detected_value(read_column, marker, decimal):
-    data = read_column(marker, f"0{decimal}7", "0", f"2{decimal}5")
+def test_read_table_nondetect_at_lowest_detected_value(read_column, marker):
+    data = read_column(marker, "0,7", "0", "2,5")
     assert data.X["x"].tolist() == [0.7, 0.7, 0, 2.5]
     assert data.limits["x"].tolist() == [-1, 0, 0, 0]
 

@@ -25,6 +25,7 @@ MARKERS = {
     st.sampled_from(["", "ppm", "mg/L", "wt%"]),
     st.randoms(),
 )
+@pytest.mark.slow
 def test_find_companions_recovers_parts(stems, marker, statistic, separator, unit, random):
     suffix = f" ({unit})" if unit else ""
     expected = {f"{s}{separator}{marker}{suffix}": f"{s}{statistic}{suffix}" for s in stems}

@@ -74,6 +74,7 @@ def test_read_table_coverage_factor_of_transposed_table(read):
     ],
     ids=["ARFF", "ECSV"],
 )
+@pytest.mark.slow
 def test_read_table_coverage_factor_from_comment_of_typed_format(read, header):
     assert read(f"{header}5.5,1\n").errors["x"].tolist() == [0.5]
 

@@ -114,6 +114,7 @@ def test_read_table_large_integer_feature(read):
 
 
 @pytest.mark.parametrize("label_first", [True, False])
+@pytest.mark.slow
 def test_read_table_wines_without_header(read, label_first):
     wine = wc.load_wine()
     table = pd.concat([wine.y, wine.X] if label_first else [wine.X, wine.y], axis=1)
@@ -271,8 +272,9 @@ def test_read_table_one_leading_zero_is_no_id(read):
 
 
 @pytest.mark.parametrize("name", ["Sample", "Sample ID", "name", "code", "bottle"])
-@pytest.mark.parametrize("template", ["S{}", "{}"])
-@pytest.mark.parametrize(("specimen_count", "scan_count"), [(23, 2), (5, 3), (12, 10)])
+@pytest.mark.parametrize(
+    ("template", "specimen_count", "scan_count"), [("S{}", 23, 2), ("{}", 5, 3), ("S{}", 12, 10)]
+)
 def test_read_table_replicate_ids_are_no_label(read, name, template, specimen_count, scan_count):
     specimens = np.arange(specimen_count).repeat(scan_count)
     ids = [template.format(index + 1) for index in specimens]

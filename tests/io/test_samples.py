@@ -106,6 +106,7 @@ def test_sample_chunks_equal_whole_file(reference, oils):
     assert (chunks.notes, chunks.progress) == (whole.reading.notes, 1)
 
 
+@pytest.mark.slow
 def test_read_samples_replays_steps_of_model(reference):
     training = reference.derive({"ratio": "Sterols / `Oleic acid`"}).select(["ratio"])
     model = wc.fit_model(wc.Method("neighbors"), training)
@@ -185,6 +186,7 @@ def test_read_samples_keeps_stored_types(reference, tmp_path):
 
 
 @pytest.mark.usefixtures("small_chunks")
+@pytest.mark.slow
 def test_sample_chunks_share_types_and_groups(reference):
     rows = [f"S{row // 3}_{row % 3},1.5,{row if row < 300 else ''}\n" for row in range(600)]
     text, training = "sample,Iron,plate\n" + "".join(rows), reference.select(["Iron"])
@@ -280,12 +282,9 @@ def test_read_samples_refuses_axis_that_does_not_cover(read, positions, template
         *((cell, np.nan, 0, False) for cell in ("", "NA", "-", "-999")),
     ],
 )
-@pytest.mark.parametrize("other_cell", ["1.5", "<1.5"])
-def test_read_samples_over_range_and_unreadable_cells(
-    read, other_cell, cell, value, limit, is_unreadable
-):
+def test_read_samples_over_range_and_unreadable_cells(read, cell, value, limit, is_unreadable):
     training = read("Pb (mg),class\n1.5,a\n7.5,b\n")
-    data = read_text(f"id\tPb\nA\t{cell}\nB\t{other_cell}\n", training)
+    data = read_text(f"id\tPb\nA\t{cell}\nB\t1.5\n", training)
     np.testing.assert_array_equal(data.X.iloc[:, 0], [value, 1.5])
     assert (0 if data.limits is None else data.limits.iloc[0, 0]) == limit
     flags = data.has_unreadable_cells

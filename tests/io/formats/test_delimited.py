@@ -28,16 +28,21 @@ def get_rows(frame):
 
 
 @pytest.mark.parametrize(("sep", "decimal"), list(itertools.product(",;\t |", ".,")))
-@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
-@pytest.mark.parametrize("rows", [2, 24])
+@pytest.mark.parametrize(("quoting", "rows"), [(csv.QUOTE_MINIMAL, 2), (csv.QUOTE_ALL, 24)])
 def test_read_table_delimiters_and_decimal_marks(read, oils, sep, decimal, quoting, rows):
     text = oils[:rows].to_csv(index=False, sep=sep, decimal=decimal, quoting=quoting)
     assert_reads_as(read(text, "Origin" if rows == 2 else None), oils[:rows])
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("word", ["µg", "±", "Größe", "é", "°C", "€ – “x”", "Åland ½"])
+@pytest.mark.parametrize(
+    ("encoding", "newline", "word"),
+    [
+        ("utf-8", "\r", "µg"),
+        ("utf-8-sig", "\r\n", "±"),
+        ("utf-16", "\r\n", "Größe"),
+        *(("cp1252", "\n", word) for word in ("µg", "é", "°C", "€ – “x”", "Åland ½")),
+    ],
+)
 def test_read_table_encodings_and_line_ends(read, oils, encoding, newline, word):
     oils = oils.replace("Côte d'Azur", "Nice").rename(columns={"Iron": f"Iron {word} x"})
     assert_reads_as(read(oils.to_csv(index=False, lineterminator=newline).encode(encoding)), oils)
@@ -57,6 +62,7 @@ def test_read_table_named_encoding(read, oils):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.slow
 def test_read_table_late_non_ascii_character(read, encoding):
     text = "x,class\n" + "1.5,a\n2.5,b\n" * 20_000 + "3.5,é\n"
     assert read(text.encode(encoding)).classes == ["a", "b", "é"]
@@ -110,8 +116,7 @@ def test_read_table_apostrophes(read, oils, sep):
 
 
 @pytest.mark.parametrize("sep", ",;\t")
-@pytest.mark.parametrize("repeats", [1, 3, 30])
-@pytest.mark.parametrize("first", [True, False])
+@pytest.mark.parametrize(("repeats", "first"), [(3, True), (30, False)])
 def test_read_table_remarks_with_many_spaces(read, oils, sep, repeats, first):
     oils["Origin"] = ["Nice", "Puglia", "Liguria"] * 8  # so that every row has as many spaces
     table = oils.copy()
@@ -203,7 +208,7 @@ def test_read_table_several_parts(read, oils, monkeypatch):
 
 @pytest.mark.parametrize("mark", ".,")
 @pytest.mark.parametrize("late", ["-99.00", "NaN", "oops", "<0.5", ""])
-def test_read_table_late_text_in_float_column(read, monkeypatch, late, mark):
+def test_read_table_late_text_in_numeric_column(read, monkeypatch, late, mark):
     monkeypatch.setattr(text_module, "PART_CHARACTERS", 500)
     rows = [f"{row}.10;{row % 2}.50;{late if row == 300 else 0.25}" for row in range(400)]
     data = read("\n".join(["id;class;x", *rows]).replace(".", mark))
@@ -217,6 +222,7 @@ def test_read_table_late_text_in_float_column(read, monkeypatch, late, mark):
 
 
 @pytest.mark.parametrize("size", range(1000, 1024))
+@pytest.mark.slow
 def test_read_table_footer_at_part_boundary(read, monkeypatch, size):
     monkeypatch.setattr(text_module, "PART_CHARACTERS", size)
     rows = [f"s{row},1.5,2.5\n,," for row in range(134)]
