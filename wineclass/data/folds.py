@@ -69,12 +69,14 @@ def iter_folds(
 
 
 def assign_specimen_folds(
-    class_indices: IndexArray, specimens: IndexArray, fold_count: int, rng: RandomGenerator
+    class_indices: IndexArray, specimens: IndexArray, fold_count: int, rng: RandomGenerator | None
 ) -> IndexArray:
     """Assign the shuffled specimens of each class to the folds in turn. No fold is left empty.
 
     Unlike `StratifiedGroupKFold`, this accepts classes of any size, and is fast on many groups.
+    An `rng` of None is for rows that are already in random order.
     """
     _, first_rows, specimens = np.unique(specimens, return_index=True, return_inverse=True)
-    order = np.lexsort((rng.permutation(len(first_rows)), class_indices[first_rows]))
+    positions = first_rows if rng is None else rng.permutation(len(first_rows))
+    order = np.lexsort((positions, class_indices[first_rows]))
     return (np.argsort(order) % fold_count)[specimens]

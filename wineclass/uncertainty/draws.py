@@ -107,7 +107,7 @@ class PosteriorSampler:
         n_centers, n_features = offsets.shape
         logs -= logs.max(axis=1, keepdims=True)
         logs *= INVERSE_TEMPERATURE
-        np.maximum(logs, MIN_EXPONENT, out=logs)
+        logs.clip(MIN_EXPONENT, 0, out=logs)
         powers = np.exp(logs, out=logs, dtype=np.float32)  # (n_samples, n_centers)
         factors = self._center_factors[:, :n_centers]  # (DRAW_COUNT, n_centers)
         extended = np.column_stack([offsets, np.ones(n_centers)])  # the last sums the weights

@@ -247,10 +247,10 @@ def compute_log_sum(logs: FloatArray) -> tuple[FloatArray, IndexArray]:
     largest = logs.argmax(axis=1)
     maxima = logs[np.arange(len(logs)), largest]
     logs -= maxima[:, None]
-    np.maximum(logs, MIN_EXPONENT, out=logs)
-    terms = logs.astype(np.float32) if logs.shape[1] >= MIN_SINGLE_PRECISION_TERMS else logs
-    np.exp(terms, out=terms)
-    return maxima + np.log(terms.sum(axis=1, dtype=float)), largest
+    with np.errstate(over="ignore"):  # −∞ is clipped like any other negligible term
+        terms = logs.astype(np.float32) if logs.shape[1] >= MIN_SINGLE_PRECISION_TERMS else logs
+    np.exp(terms.clip(MIN_EXPONENT, 0, out=terms), out=terms)
+    return maxima + np.log(terms.sum(axis=1), dtype=float), largest
 
 
 def resample_systematically(fractions: FloatArray, count: int) -> tuple[IndexArray, FloatArray]:

@@ -7,7 +7,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from wineclass.core.covariance import ClassScatter, Covariance
@@ -205,9 +204,8 @@ def iter_training_folds(
 ) -> Iterator[Fold]:
     """Yield stratified folds that keep replicates together, and hold out part of a large class."""
     selected, weights = select_stratified(training.classes, training.weights, max_held_out)
-    specimens = pd.factorize(training.groups[selected])[0]  # numbered in the rows' own order
-    rng = np.random.default_rng(0)
-    fold_indices = assign_specimen_folds(training.classes[selected], specimens, fold_count, rng)
+    classes, groups = training.classes[selected], training.groups[selected]
+    fold_indices = assign_specimen_folds(classes, groups, fold_count, rng=None)  # sorted by a hash
     class_sizes = np.bincount(training.classes)
     for fold_index in np.unique(fold_indices):
         in_fold = fold_indices == fold_index
