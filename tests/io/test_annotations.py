@@ -41,6 +41,8 @@ from wineclass.io import ErrorColumn
         ("Fe (ppm),SD (n=3)", "50.0,2", 2),
         ("pm (arcsec/yr),pm_err (mas/yr)", "5.0,20", 0.02),
         ("Cd (mg/kg dw),Cd SD (µg/kg dw)", "5.0,20", 0.02),
+        ("d13C (‰ VPDB),d13C SD (‰)", "-25.5,0.2", 0.2),
+        ("Zn (total),Zn err (ppm)", "50.0,2", 2),
         ("Fe,Fe_ivar", "50.0,0.25", 2),
         ("mag,dmag", "20.5,0.1", 0.1),
         ("mag,d_mag", "20.5,0.1", 0.1),

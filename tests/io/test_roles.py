@@ -326,3 +326,7 @@ def test_read_table_blanks_and_standards_are_no_classes(read, labels, classes):
     table = make_frame(Class=np.resize(labels, ROW_COUNT))
     assert read(table).classes == classes
     assert read(table, "Class").classes == sorted(labels)
+
+
+def test_read_table_ranges_in_words_are_classes(read):
+    assert read(make_frame(age=["over 65", "under 65"] * 30)).classes == ["over 65", "under 65"]

@@ -417,7 +417,7 @@ def test_read_table_point_that_could_separate_thousands(read, sep):
 
 def test_read_table_refuses_changed_header(read):
     text = "id,Fe,Zn\nA,1.5,2.5\nid,Fe,{}\nB,3.5,4.5\n"
-    assert len(read(text.format("Zn"))) == 2
+    assert len(read(text.format("ZN"))) == 2
     with pytest.raises(InputError, match="row 3 is another header, with “Cu” in place of “Zn”"):
         read(text.format("Cu"))
 

@@ -53,8 +53,8 @@ _MEASUREMENT = (
     rf"(?: ?(?:±|\+/?-) ?(?P<error>{_DIGITS}) ?(?P<error_unit>%?))?$"
 )
 _EXPONENT = r" ?(?:[dDeE]|[x×*] ?10\^?)([+−-]?\d+)$"
-_BOUND = r"[ (\[:=<>]+([\d.,][\d.,eE-]*)[)\]]?$"
-_STATED_LIMIT = rf"(?i:< ?{_LIMIT_NAME}|bdl|n\.?d\.?){_BOUND}"
+_BOUND = r"([\d.,][\d.,eE-]*)[)\]]?$"
+_STATED_LIMIT = rf"(?i:< ?{_LIMIT_NAME}|bdl|n\.?d\.?)[ (\[:=<]+{_BOUND}"
 # (1) is left out, because it numbers a column or a footnote more often than it is negative.
 _NUMBER = re.compile(
     rf"{_MEASUREMENT}|\(\d*[.,][\d.,]+\)$|\d*[.,][\d.,]+(-|{_EXPONENT})$|{_STATED_LIMIT}"
@@ -68,7 +68,7 @@ _REWRITES = [
     (rf"^(?:\( ?({_DIGITS} ?%?) ?\)|({_DIGITS})-)$", r"-\1\2"),
     (r"^(?:±|\+/-) ?", ""),
     (f"^{_STATED_LIMIT}", r"<\1"),
-    (f"^(?i:{_OVER_RANGE}|{_SATURATED}){_BOUND}", r">\1"),
+    (rf"^(?i:{_OVER_RANGE}|{_SATURATED}) ?[(\[:=>] ?{_BOUND}", r">\1"),  # "over 65" is a class
 ]
 _PLAIN_DECIMAL = re.compile(r"(?m)^-?(0\.\d+|\d+\.(\d\d?|\d{4,}))$")
 _TWO_POINTS = re.compile(r"\.\d{3}\.\d{3}")

@@ -84,7 +84,8 @@ def _find_statistics(block: Block, text_indices: Sequence[int]) -> np.ndarray:
         cells = pd.Series(column.to_numpy()).str.strip()
         mask |= match_cells(column, _DEVIATION)
         is_short = match_cells(column, _SHORT_DEVIATION)
-        if is_short.sum() > 1 and cells[~is_short].dropna().is_unique:  # the others are ids
+        ids = cells[~is_short].dropna()
+        if 1 < is_short.sum() <= len(ids) and ids.is_unique:
             mask |= is_short
         is_summary = match_cells(column, f"(?i)^ *({_SUMMARY.pattern})[ :]*$")
         runs = np.cumsum(~is_summary)[is_summary]
@@ -93,7 +94,7 @@ def _find_statistics(block: Block, text_indices: Sequence[int]) -> np.ndarray:
 
 
 def _match_rows(block: Block, row: Row) -> np.ndarray:
-    """Return which rows of the block equal `row`."""
+    """Return which rows of the block equal `row`, in any letter case."""
     mask = np.ones(len(block.row_numbers), bool)
     for column, cell in zip(block.cells, row, strict=True):
         mask &= _match_text(column, cell)
@@ -103,7 +104,8 @@ def _match_rows(block: Block, row: Row) -> np.ndarray:
 
 
 def _match_text(column: pa.ChunkedArray, text: str) -> np.ndarray:
-    return pc.equal(pc.utf8_trim_whitespace(column), text).fill_null(not text).to_numpy()
+    keys = pc.ascii_lower(pc.utf8_trim_whitespace(column))
+    return pc.equal(keys, pc.ascii_lower(text)).fill_null(not text).to_numpy()
 
 
 def _check_changed_header(

@@ -28,9 +28,17 @@ def is_concentration_unit(text: str) -> bool:
 
 
 def is_known_unit(text: str) -> bool:
-    """Return whether a text is a unit, possibly with a qualifier as in "mg/kg dw"."""
-    spellings = [text, *text.split()[:1]]
-    return is_concentration_unit(text) or any(_parse_unit(one) is not None for one in spellings)
+    """Return whether a text is a unit, possibly followed by its basis."""
+    return is_concentration_unit(text) or _split_basis(text)[0] is not None
+
+
+def _split_basis(text: str) -> tuple[Any, str]:
+    """Return the unit or None, and the words after it, as in "mg/kg dry weight" or "‰ VPDB"."""
+    words = text.split()
+    for count in range(len(words), 0, -1):
+        if (unit := _parse_unit(" ".join(words[:count]))) is not None:
+            return unit, " ".join(words[count:]).casefold()
+    return None, ""
 
 
 @lru_cache(maxsize=1024)
@@ -59,17 +67,13 @@ def compute_conversion_factor(source_unit: str, target_unit: str) -> float | Non
         return None
     if source_unit == target_unit:
         return 1.0
-    source, target = _parse_unit(source_unit), _parse_unit(target_unit)
-    if source is not None and target is not None:
-        factor = float(source.to(target)) if source.is_equivalent(target) else 0
-        return factor if 0 < factor < inf else None
-    if source_unit.casefold() == target_unit.casefold():
-        return 1.0
-    # A qualifier that both share cancels, as in µg/kg dw and mg/kg dw.
-    source_unit, _, qualifier = source_unit.rpartition(" ")
-    if target_unit.endswith(f" {qualifier}"):
-        return compute_conversion_factor(source_unit, target_unit.rpartition(" ")[0])
-    return None
+    (source, source_basis), (target, target_basis) = map(_split_basis, (source_unit, target_unit))
+    if source is None or target is None:
+        return 1.0 if source_unit.casefold() == target_unit.casefold() else None
+    if len({source_basis, target_basis} - {""}) > 1 or not source.is_equivalent(target):
+        return None
+    factor = float(source.to(target))
+    return factor if 0 < factor < inf else None
 
 
 def is_same_unit(first: str, second: str) -> bool:

@@ -15,7 +15,12 @@ from wineclass.io.cells.numbers import match_cells
 from wineclass.io.cells.sentinels import SHORT_SENTINELS
 from wineclass.io.names import grammar
 from wineclass.io.names.matching import ColumnFinder, split_unit
-from wineclass.io.names.units import compute_conversion_factor, is_concentration_unit, is_same_unit
+from wineclass.io.names.units import (
+    compute_conversion_factor,
+    is_concentration_unit,
+    is_known_unit,
+    is_same_unit,
+)
 
 UPPER_LIMIT_FLAG = r"(?i)^([<≤]=? ?[a-z]*|ul?|nd|bdl|upper)$"
 LOWER_LIMIT_FLAG = r"(?i)^([>≥]=? ?[a-z]*|ll|lower)$"
@@ -159,7 +164,8 @@ def resolve_unit(name: str, companion: Companion, feature_unit: str) -> str:
         return RELATIVE_PERCENT
     if unit in (RELATIVE, RELATIVE_PERCENT) or compute_conversion_factor(unit, feature_unit):
         return unit
-    if companion.has_stated_unit or feature_unit:
+    is_qualifier = feature_unit.isalpha() and not is_known_unit(feature_unit)  # as in Zn (total)
+    if companion.has_stated_unit or (feature_unit and not (is_qualifier and is_known_unit(unit))):
         target = quote_text(feature_unit) if feature_unit else "not stated"
         raise InputError(
             f"the unit {quote_text(unit)} of {quote_text(name)} cannot be converted to the unit of"
