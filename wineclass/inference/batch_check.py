@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import nnls
 
-from wineclass.core.text import format_count, quote_text
+from wineclass.core.text import format_count, join_truncated, quote_text
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.controls import get_control_mask
 from wineclass.data.dataset import Dataset
@@ -27,9 +27,9 @@ from wineclass.preprocessing.registry import preprocess
 # These sizes resolve an unexplained fraction of about 2%, and bound the time of the check.
 MAX_CHECKED_SAMPLES, MAX_CHECKED_ROWS = 1000, 2000
 MIN_CHECKED_SAMPLES = 5  # fewer, like any single row, are judged by their typicality alone
-# In standard errors. It is the largest of many differences, so 2.33 would fail too many batches:
-# docs/batches.md has the rate of false alarms.
-CRITICAL_VALUE = 2.75
+# In standard errors, of the largest of many differences. Of 100 random splits of 20 real tables,
+# 2.75 failed 8 and 3.5 failed 2.
+CRITICAL_VALUE = 3.5
 # The features that hold this fraction of a forest's importance count as separating the classes.
 RELEVANT_IMPORTANCE = 0.8
 MIN_NAMED_SHIFT = 0.5  # in standard deviations: Cohen's "medium" effect
@@ -126,10 +126,8 @@ class BatchCheck:
 
     def _format_shifts(self) -> str:
         largest = self.shifts.head(MAX_NAMED_FEATURES).items()
-        text = ", ".join(f"{quote_text(name)} by {shift:+.1f} SD" for name, shift in largest)
-        if (other_count := len(self.shifts) - MAX_NAMED_FEATURES) > 0:
-            text += f" and {other_count:,} more"
-        return text and f" (moved: {text})"
+        names = [f"{quote_text(name)} by {shift:+.1f} SD" for name, shift in largest]
+        return f" (moved: {join_truncated(names, len(self.shifts))})" if names else ""
 
 
 class _Difference(NamedTuple):

@@ -1,7 +1,8 @@
 """The fraction of each class in a table of samples, of any size."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, MutableMapping
 from copy import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,8 @@ MIN_CLASS_SIZE = 3  # specimens: a fold then keeps two, the fewest that have a s
 # Four noisy copies of a training row quarter the variance that the simulated noise adds.
 MAX_NOISY_COPIES, MAX_NOISY_ROWS = 4, 10_000
 MAX_SEARCHED_ROWS = 10_000  # for replicates without ids, which takes a tenth of a second
+
+_MIXES: WeakKeyDictionary[Dataset, MutableMapping[Model, ClassMix]] = WeakKeyDictionary()
 
 
 def estimate_class_fractions(model: Model, samples: Dataset | Iterable[Dataset]) -> pd.DataFrame:
@@ -64,7 +67,8 @@ def estimate_class_mix(
 ) -> ClassMix:
     """Estimate the samples' class mix once, for fractions, priors, selections and accuracy.
 
-    It uses the model's held-out predictions, which the first call computes.
+    It uses the model's held-out predictions, which the first call computes. The result is kept
+    for as long as the model and a Dataset of samples exist.
 
     Parameters
     ----------
@@ -93,6 +97,18 @@ def estimate_class_mix(
         raise InputError(f"Expected a Model from fit_model, got {type(model).__name__}.")
     if problem := find_mix_problem(model):
         raise InputError(problem)
+    mixes = _MIXES.setdefault(samples, WeakKeyDictionary()) if isinstance(samples, Dataset) else {}
+    if model not in mixes:
+        mixes[model] = _compute_mix(model, samples, results, progress)
+    return mixes[model]
+
+
+def _compute_mix(
+    model: Model,
+    samples: Dataset | Iterable[Dataset],
+    results: pd.DataFrame | None,
+    progress: Progress,
+) -> ClassMix:
     subsample = draw_subsample(model.data, samples)
     samples = subsample.samples
     results = model.assess(samples) if results is None else results.iloc[subsample.rows]

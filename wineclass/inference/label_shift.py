@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy.optimize import minimize, nnls
+from scipy.optimize import nnls
 from scipy.sparse import csr_array
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
+from wineclass.core.calibration import fit_pool
 from wineclass.core.exceptions import InputError
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.inference.batch_check import BatchCheck
@@ -21,11 +22,14 @@ DRAW_COUNT = 1000  # the ends of an interval then vary by 2% of its width
 MAX_BOOTSTRAP_UNITS = 1000  # more rows are pooled at random, which keeps the variance of a mean
 PSEUDO_COUNT = 0.5  # Jeffreys' prior: a confusion that was never observed is not impossible
 # The samples' errors do not reveal how they depend on the features, so the correction for added
-# noise has a systematic error. This is its relative standard deviation.
+# noise has a systematic error. This relative standard deviation keeps the coverage of the noisy
+# catalogues in docs/class-fractions.md.
 NOISE_CORRECTION_ERROR = 0.15
+# The variance that a drift ε adds to a class's mean, in ε² × the variance of one sample. On the
+# batches of docs/batches.md, 1/3 covered too few fractions (86%), and 1 nearly all (99%).
+DRIFT_VARIANCE = 0.5
 UNKNOWN_CLASS = "unknown"
 _PROBABILITY_FLOOR = 1e-6  # a vote count of 0 must have a finite logarithm
-_SLOPE_PENALTY, _SLOPE_SPREAD_PENALTY = 1.0, 10.0
 _UNIFORM_SHARE = 0.2  # keeps the equations of rare classes well conditioned
 
 type Interval = tuple[float, float]
@@ -141,9 +145,9 @@ class ClassMix:
     ) -> FloatArray:
         """Return the probabilities of the model without priors, calibrated and at `priors`."""
         priors = list(self.priors.values()) if priors is None else priors
-        slopes, intercepts = self._coefficients
+        slope, intercepts = self._coefficients
         # In Fortran order, NumPy's loops run along the samples and not along few classes.
-        logits = slopes * np.log(np.add(probabilities, _PROBABILITY_FLOOR, order="F"))
+        logits = slope * np.log(np.add(probabilities, _PROBABILITY_FLOOR, order="F"))
         return softmax(logits + (intercepts + np.log(priors)), axis=1)
 
     def compute_class_means(
@@ -227,7 +231,7 @@ class ClassMix:
             added = unexplained * weights @ self.compute_posteriors(worst.probabilities, priors)
             explained = ((1 - unknown) * draws - added).clip(0) + _PROBABILITY_FLOOR * draws
             explained /= explained.sum(axis=1, keepdims=True)
-        any_mixes = rng.dirichlet(np.full(len(self.classes), PSEUDO_COUNT), DRAW_COUNT)
+        any_mixes = rng.dirichlet(np.ones(len(self.classes)), DRAW_COUNT)  # uniform
         return (1 - unexplained) * explained + unexplained * any_mixes
 
     def _tabulate_fractions(self, rng: np.random.Generator) -> pd.DataFrame:
@@ -275,8 +279,8 @@ def format_estimate(value: float, interval: Interval) -> str:
 def _compute_effective_counts(holdout: Holdout, drift: float) -> FloatArray:
     """Return how many samples of the batch each held-out row is worth. A specimen is worth 1.
 
-    A drift ε can move a class's rates by about ε, which is the standard error of 1 / ε² samples.
-    So beside controls, the n training specimens of a class count as 1 / (1 / n + ε²).
+    Drift adds variance to what the n training specimens of a class say about the batch. Beside
+    controls they therefore count as 1 / (1 / n + DRIFT_VARIANCE × ε²).
     """
     counts = np.zeros(len(holdout.weights))
     for index, is_control in np.ndindex(holdout.probabilities.shape[1], 2):
@@ -285,30 +289,21 @@ def _compute_effective_counts(holdout: Holdout, drift: float) -> FloatArray:
             continue
         total: float = len(np.unique(holdout.specimens[rows]))
         if holdout.is_control.any() and not is_control:
-            total = 1 / (1 / total + drift**2)
+            total = 1 / (1 / total + DRIFT_VARIANCE * drift**2)
         counts[rows] = total * holdout.weights[rows] / holdout.weights[rows].sum()
     return counts
 
 
-def _fit_calibration(holdout: Holdout, weights: FloatArray) -> FloatArray:
-    """Return each class's slope and intercept, which map log-probabilities to log-likelihoods."""
-    logs = np.log(holdout.probabilities + _PROBABILITY_FLOOR)
-    targets = np.eye(logs.shape[1])[holdout.class_indices] * weights[:, None]
-
-    def compute_loss(parameters: FloatArray) -> tuple[float, FloatArray]:
-        slopes, intercepts = parameters.reshape(2, -1)
-        log_posterior = log_softmax(slopes * logs + intercepts, axis=1)
-        residuals = np.exp(log_posterior) * weights[:, None] - targets
-        shift, spread = slopes.mean() - 1, slopes - slopes.mean()
-        penalty = _SLOPE_PENALTY * shift**2 + _SLOPE_SPREAD_PENALTY * spread @ spread
-        slope_gradient = 2 * (_SLOPE_PENALTY * shift / len(slopes) + _SLOPE_SPREAD_PENALTY * spread)
-        gradient = np.r_[(residuals * logs).sum(axis=0) + slope_gradient, residuals.sum(axis=0)]
-        return penalty - np.sum(targets * log_posterior), gradient
-
-    identity = np.repeat([1.0, 0.0], logs.shape[1])
-    coefficients = minimize(compute_loss, identity, jac=True, method="L-BFGS-B").x.reshape(2, -1)
-    coefficients[1] -= np.log(targets.sum(axis=0))
-    return coefficients
+def _fit_calibration(holdout: Holdout, counts: FloatArray) -> tuple[float, FloatArray]:
+    """Return w and b in log likelihood = w × log probability + b, up to a constant."""
+    fractions = np.bincount(holdout.class_indices, counts) / counts.sum()
+    log_ratios = np.log((holdout.probabilities + _PROBABILITY_FLOOR) / fractions)
+    one_condition = np.ones((len(counts), 1))
+    pool, _ = fit_pool(
+        log_ratios[:, :, None], one_condition, fractions, holdout.class_indices, counts
+    )
+    slope = float(pool.weights[0, 0])
+    return slope, pool.offsets[0] - slope * np.log(fractions)
 
 
 def _maximize_likelihood(

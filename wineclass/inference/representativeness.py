@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import betabinom
 
-from wineclass.core.text import quote_text
+from wineclass.core.text import join_truncated, quote_text
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
 from wineclass.inference.batch_check import BatchCheck
@@ -122,6 +122,8 @@ def assess_representativeness(
     >>> wc.assess_representativeness(model, samples).unexplained
     1.0
     """
+    if mix is None and isinstance(samples, Dataset):  # chunks can be read only once
+        mix = estimate_class_mix(model, samples, results=results)
     subsample = draw_subsample(model.data, samples)
     samples = subsample.samples
     results = model.assess(samples) if results is None else results.iloc[subsample.rows]
@@ -242,5 +244,5 @@ def _describe_differences(
 
 def _list_features(values: pd.Series, template: str, max_count: int = 3) -> str:
     largest = values.nlargest(max_count).items()
-    text = ", ".join(f"{quote_text(name)} ({template.format(value)})" for name, value in largest)
-    return f"{text} and {len(values) - max_count:,} more" if len(values) > max_count else text
+    names = [f"{quote_text(name)} ({template.format(value)})" for name, value in largest]
+    return join_truncated(names, len(values))
