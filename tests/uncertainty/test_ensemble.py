@@ -5,16 +5,15 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.optimize import approx_fprime
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 from scipy.stats import norm
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import log_loss
 
-from wineclass.core.calibration import PENALTY, fit_pool
+from wineclass import InputError
 from wineclass.core.covariance import Covariance
 from wineclass.uncertainty import UncertaintyClassifier
-from wineclass.uncertainty.draws import DRAW_COUNT, PosteriorSampler
+from wineclass.uncertainty.draws import DRAW_COUNT, INVERSE_TEMPERATURE, PosteriorSampler
 from wineclass.uncertainty.mixture import GaussianKernel
 from wineclass.uncertainty.samples import ScaledSamples
 
@@ -121,37 +120,49 @@ def test_fit_wide_table_with_gaps():
     np.testing.assert_allclose(explanation.probabilities, model.predict_proba(X[-1:], 0.3)[0])
 
 
-def test_draw_matches_posterior_moments():
-    centers, variance, error_variance, value = np.linspace(-3, 3, 200), 0.25, 0.5, 1.0
+def test_draw_converges_to_posterior_moments(monkeypatch):
+    monkeypatch.setattr("wineclass.uncertainty.draws.DRAW_COUNT", 4096)
+    monkeypatch.setattr("wineclass.uncertainty.draws.MIN_DRAW_WEIGHT", 0)
+    centers, variance, error_variance = np.linspace(-3, 3, 200), 0.25, 0.5
+    covariance, values = Covariance.from_variance(variance, 1), np.linspace(-2, 2, 5)[:, None]
     kernels = [
-        GaussianKernel(
-            np.zeros(1), part[:, None], np.zeros(100), Covariance.from_variance(variance, 1)
-        )
+        GaussianKernel(np.zeros(1), part[:, None], np.zeros(100), covariance)
         for part in np.split(centers, 2)
     ]
-    weights = softmax(norm.logpdf(value, centers, np.sqrt(variance + error_variance)))
+    weights = softmax(norm.logpdf(values, centers, np.sqrt(variance + error_variance)), axis=1)
     gain = variance / (variance + error_variance)
-    means = centers + gain * (value - centers)
-    expected_variance = weights @ (means - weights @ means) ** 2 + gain * error_variance
+    center_means = centers + gain * (values - centers)
+    means = np.vecdot(weights, center_means)
+    variances = np.vecdot(weights, (center_means - means[:, None]) ** 2) + gain * error_variance
+    # The soft choice of a center loses 1 / power of the variance between the centers of a class.
+    for class_weights, class_means in zip(
+        np.hsplit(weights, 2), np.hsplit(center_means, 2), strict=True
+    ):
+        mean = np.average(class_means, axis=1, weights=class_weights, keepdims=True)
+        variances -= np.vecdot(class_weights, (class_means - mean) ** 2) / INVERSE_TEMPERATURE
 
-    sample = ScaledSamples.from_values(np.array([[value]]), error_variance)
-    probabilities = weights.reshape(1, 2, 100).sum(axis=2)
-    draws = PosteriorSampler(kernels, np.arange(1)).draw(sample, probabilities)
-    mean = draws.weights @ draws.values[:, 0]
-    assert mean == pytest.approx(weights @ means, abs=0.15)
-    assert draws.weights @ (draws.values[:, 0] - mean) ** 2 == pytest.approx(expected_variance, 0.4)
+    samples = ScaledSamples.from_values(values, error_variance)
+    probabilities = weights.reshape(-1, 2, 100).sum(axis=2)
+    draws = PosteriorSampler(kernels, np.arange(1)).draw(samples, probabilities)
+    deviations = draws.values[:, 0] - means[draws.rows]
+    biases = np.bincount(draws.rows, draws.weights * deviations)
+    ratios = np.bincount(draws.rows, draws.weights * deviations**2) / variances
+    np.testing.assert_allclose(biases, 0, atol=0.03)
+    np.testing.assert_allclose(ratios, 1, atol=0.06)
 
 
-def test_fit_pool_reaches_minimum():
-    rng, fractions = np.random.default_rng(0), np.array([0.2, 0.3, 0.5])
-    y = rng.choice(3, 300, p=fractions)
-    log_ratios = np.eye(3)[y][:, :, None] + rng.normal(size=(300, 3, 2))
-    pool, loss = fit_pool(log_ratios, np.ones((300, 1)), fractions, y, np.ones(300))
-
-    def compute_loss(vector):
-        logs = log_softmax(log_ratios @ vector[:2] + vector[2:] + np.log(fractions), axis=1)
-        return PENALTY * ((vector - np.eye(5)[0]) ** 2).sum() - logs[np.arange(300), y].sum()
-
-    vector = np.append(pool.weights, pool.offsets)
-    assert loss == pytest.approx(compute_loss(vector))
-    np.testing.assert_allclose(approx_fprime(vector, compute_loss), 0, atol=1e-3)
+def test_refit_keeps_settings(ensemble, boxes):
+    X, y, samples, labels = boxes
+    before = ensemble.predict_proba(samples[300:], 0.1)
+    refit = ensemble.refit(samples[:300], labels[:300])
+    pd.testing.assert_frame_equal(refit.expert_weights_, ensemble.expert_weights_)
+    np.testing.assert_allclose(refit.priors_, np.bincount(labels[:300]) / 300)
+    assert refit.score(samples[300:], labels[300:]) > 0.95
+    assert ensemble.refit(X, (y + 1) % 3).score(samples, (labels + 1) % 3) > 0.95
+    np.testing.assert_array_equal(ensemble.predict_proba(samples[300:], 0.1), before)
+    mixture = ensemble.without_experts()
+    np.testing.assert_allclose(
+        mixture.refit(X, y).predict_proba(samples), mixture.predict_proba(samples)
+    )
+    with pytest.raises(InputError, match="refit needs those of fit"):
+        ensemble.refit(X[y < 2], y[y < 2])

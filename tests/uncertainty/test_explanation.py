@@ -57,24 +57,39 @@ def test_explain_names_suspect_value():
         assert (result.verdict, result.slip) == ("none", name)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("smoothing", "shape"), [(0.3, "round"), (2, "round"), (1, "pooled")])
-@pytest.mark.parametrize("error", [1e-9, 0.1, 1.0])
+@pytest.mark.parametrize("smoothing", [0.3, 2])
+@pytest.mark.parametrize("error", [0.1, 1.0])
+@pytest.mark.parametrize("row_count", [60, 600])
+def test_explain_gain_equals_integral(smoothing, error, row_count):
+    rng, y = np.random.default_rng(0), np.arange(row_count) % 2
+    x = rng.normal(size=row_count) + 2 * y
+    variance = (x[y == 0].var() + x[y == 1].var()) / 2
+    width = smoothing**2 * variance
+    # The true value given each center, then a new measurement with a tenth of the error.
+    weights = softmax(norm.logpdf(1.0, x, np.sqrt(width + error**2)))
+    gain = width / (width + error**2)
+    spread = np.sqrt(gain * error**2 + min(error**2, variance) / 100)
+    grid = 1 + error * np.linspace(-8, 8, 801)
+    joint = (weights * norm.pdf(grid[:, None], x + gain * (1 - x), spread)) @ np.eye(2)[y]
+    expected = entropy(joint.sum(axis=0)) + entropy(joint.sum(axis=1)) - entropy(joint.ravel())
+
+    model = UncertaintyClassifier(smoothing, shape="round").fit(x[:, None], y)
+    assert model.explain([1.0], error).gains[0] == pytest.approx(expected / np.log(2), rel=0.05)
+    assert model.explain([1.0], 1e-9).gains[0] == 0
+
+
+@pytest.mark.parametrize("error", [0.3, 1.0])
 @pytest.mark.parametrize("training_error", [0.0, 0.1])
-def test_explain_gain_matches_simulated_remeasurement(smoothing, shape, error, training_error):
-    rng, y = np.random.default_rng(0), np.arange(1000) % 2
-    X = rng.normal(size=(1000, 2)) + y[:, None] * [2, 0]
-    model = UncertaintyClassifier(smoothing, shape=shape).fit(
-        X, y, errors=training_error * y[:, None] * [1, 1]
-    )
-    result = model.explain([1.0, 0.0], errors=error)
-    # The true value's posterior under the generating model, for equally probable classes.
+def test_explain_gain_matches_generating_model(error, training_error):
+    y, quantiles = np.arange(400) % 2, norm.ppf((np.arange(200) + 0.5) / 200)
+    X = (quantiles.repeat(2) + 2 * y)[:, None]
+    model = UncertaintyClassifier(1, shape="pooled").fit(X, y, errors=training_error * y[:, None])
+    # Measured midway between N(0, 1) and N(2, 1), the classes are equally probable.
     gain = 1 / (1 + error**2)
-    means = rng.choice([0, 2], 2000) * (1 - gain) + gain
-    remeasured = means + error * gain**0.5 * rng.normal(size=2000)
-    after = model.predict_proba(np.column_stack([remeasured, 0 * means]), [error / 10, error])
-    expected = entropy(after.mean(axis=0), base=2) - entropy(after, base=2, axis=1).mean()
-    assert result.gains[0] == pytest.approx(expected, rel=0.5, abs=0.008)
+    grid, means = np.linspace(-5, 7, 1201), gain + np.array([0, 2]) * (1 - gain)
+    joint = norm.pdf(grid[:, None], means, error * np.sqrt(gain + 0.01))
+    expected = 1 + entropy(joint.sum(axis=1), base=2) - entropy(joint.ravel(), base=2)
+    assert model.explain([1.0], error).gains[0] == pytest.approx(expected, rel=0.05)
 
 
 @pytest.mark.slow

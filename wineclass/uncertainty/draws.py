@@ -20,7 +20,8 @@ DRAW_COUNT = 16  # as many as the forest that the ensemble is compared with
 MIN_DRAW_WEIGHT = 0.01
 MAX_CENTERS, MAX_CENTER_VALUES = 320, 40_000
 # Of the Gumbel-softmax choice of a center. A hard choice would jump as the sample moves. With this
-# power, a center with twice the score of another gets 94% of their weight.
+# power, a center with twice the score of another gets 94% of their weight, and the draws
+# keep about 1 − 1/4 of the variance between the centers of a class.
 INVERSE_TEMPERATURE = 4.0
 
 

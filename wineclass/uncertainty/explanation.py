@@ -21,9 +21,10 @@ MIN_SUSPECT_DEVIATIONS = 4.0  # chance exceeds this in one value of 16,000
 MIN_GAIN_BITS = 0.01  # the entropy of a class probability of 99.9%
 REMEASURED_VARIANCE_RATIO = 0.01  # a "precise" new value has a tenth of the error
 EXACT_VARIANCE = 1e-10  # a value with a smaller error cannot be improved
-# The gains are integrals over a new value, with this many centers per class and these bins, in
-# standard deviations of the value.
-MAX_COMPONENTS = 64
+# Limits on time. A gain is an integral over a new value, in these bins of its standard deviation.
+# A class is resampled to this many values of centers, but to no fewer centers than the minimum,
+# with which a gain can be off by 15%.
+MAX_COMPONENT_VALUES, MIN_COMPONENTS = 4096, 64
 BIN_EDGES = np.concatenate([[-1e9], np.linspace(-4, 4, 41), [1e9]])
 
 
@@ -201,8 +202,9 @@ def _compute_support(terms: KernelTerms) -> FloatArray:
 
 
 def _subsample_terms(terms: KernelTerms) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Return the weights, means and variances of at most `MAX_COMPONENTS` centers."""
+    """Return the weights, means and variances of the centers, resampled if there are many."""
     fractions, kept = softmax(terms.log_terms), np.arange(len(terms.log_terms))
-    if len(kept) > MAX_COMPONENTS:
-        kept, fractions = resample_systematically(fractions, MAX_COMPONENTS)
+    max_count = max(MAX_COMPONENT_VALUES // terms.means.shape[1], MIN_COMPONENTS)
+    if len(kept) > max_count:
+        kept, fractions = resample_systematically(fractions, max_count)
     return fractions, terms.means[kept], terms.variances[kept]
