@@ -61,7 +61,9 @@ def score_table(path, training_batches, rng):
         batch = data.take(rng.permutation(np.flatnonzero(batch_names == name)))
         yield {"kind": "later batch"} | score_batch(model, batch)
         updated = model.with_controls(batch.take(slice(CONTROL_COUNT)))
-        yield {"kind": "with controls"} | score_batch(updated, batch.take(slice(CONTROL_COUNT, None)))
+        yield {"kind": "with controls"} | score_batch(
+            updated, batch.take(slice(CONTROL_COUNT, None))
+        )
 
 
 def main():

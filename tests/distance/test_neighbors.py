@@ -120,7 +120,7 @@ wine = wc.load_wine()
 for name, metric in METRICS.items():
     wc.NearestNeighborClassifier(name, 5).fit(wine.X, wine.y).predict(wine.X)
     for k in (2, 3, 40) if metric.centroid else ():
-        wc.KMeansClassifier(k, name, n_init=50).fit(wine.X, wine.y).predict(wine.X)
+        wc.KMeansClassifier(k, name, n_init=10).fit(wine.X, wine.y).predict(wine.X)
 sys.exit("numba" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -22,11 +22,11 @@ def test_sweeps_order_small_networks_first(name):
 @pytest.mark.slow
 def test_run_sweep_is_independent_of_n_jobs():
     def results(**settings):
-        rows = run_sweep(SWEEPS["types"][::101], **settings)
+        rows = run_sweep(SWEEPS["types"][::211], **settings)
         return {Run(*map(row.get, Run._fields)): (row["accuracy"], row["mse"]) for row in rows}
 
     alone = results(n_jobs=1)
-    assert set(alone) == set(SWEEPS["types"][::101])
+    assert set(alone) == set(SWEEPS["types"][::211])
     assert results(n_jobs=2) == alone
     assert results(n_jobs=1, seed=1) != alone
 

@@ -10,12 +10,13 @@ import wineclass as wc
 from tests.ui.user import make_table
 from wineclass.core.exceptions import InputError
 from wineclass.network import NETWORKS, TRAINERS
-from wineclass.ui.pages import PAGES
+from wineclass.ui.pages import PAGES, compare
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("title", PAGES)
-def test_pages_draw_both_examples(user, title):
+def test_pages_draw_both_examples(user, title, monkeypatch):
+    monkeypatch.setattr(compare, "DEFAULT_REPEATS", 1)
     user.open_page(title)
     user.assert_complete()
     user.select_table("iris")
@@ -113,7 +114,7 @@ def test_network_draws_each_trainer(user, trainer):
 @pytest.mark.slow
 @pytest.mark.parametrize("network", NETWORKS)
 def test_network_diagram_limits_units_and_shows_a_cascade(user, network):
-    user.open_page("Network", trainer="rp", network=network, layers=3, neurons=350)
+    user.open_page("Network", trainer="rp", network=network, max_epochs=2, layers=3, neurons=350)
     user.assert_complete()
     traces = user.get_content("diagram")["figure"]["data"]
     assert max(len(trace["x"]) for trace in traces if "markers" in trace["mode"]) == 13

@@ -10,7 +10,8 @@ import pytest
 
 import wineclass as wc
 from tests.ui.user import make_spectra, make_table
-from wineclass.inference import claims, holdout, label_shift
+from wineclass.inference import claims, label_shift
+from wineclass.models import model as model_module
 from wineclass.models.storage import encode_model
 from wineclass.ui import app
 from wineclass.ui.pages import VIEWS, compare, kmeans, method_choice, regions, uncertainty
@@ -24,7 +25,7 @@ SLOW_CONTROLS |= {"max_epochs", "table_index"}
 SMALL_CONSTANTS = {
     compare: {"DEFAULT_REPEATS": 1},
     claims: {"FOLD_COUNT": 2},
-    holdout: {"FOLD_COUNT": 2},
+    model_module: {"FOLD_COUNT": 2},
     label_shift: {"DRAW_COUNT": 40},
     kmeans: {"SEED_COUNT": 1, "SWEEP_POINT_COUNT": 3},
     regions: {"GRID_SIZE": 8},

@@ -39,7 +39,7 @@ def command(file: str | None, output: str | None, samples: str | None, **options
         raise click.UsageError("--samples goes into a report: add --report OUT.html.")
 
     import wineclass as wc
-    from wineclass.evaluation.comparison import list_chain_searches
+    from wineclass.evaluation.comparison import iter_best_settings, list_compared_methods
     from wineclass.io.writing import open_table_writer
 
     with ExitStack() as stack:  # invalid outputs and samples are refused before the comparison
@@ -51,20 +51,17 @@ def command(file: str | None, output: str | None, samples: str | None, **options
         data = wc.with_errors(model_options.apply_step_options(data, options), options["error"])
         is_searched = model_options.get_preprocessing(options) == "auto"
         steps = () if is_searched else options["preprocess"]
-        methods = [
-            method if method.family == "majority_class" else method.replace(preprocessing=steps)
-            for method in wc.default_methods(options["tune"])
-        ] + (list_chain_searches() if is_searched else [])
+        methods = list_compared_methods(wc.default_methods(), steps, options["tune"], is_searched)
         record = _classify_samples(samples, data, methods[0], options) if samples else None
         comparison = _run_comparison(data, methods, options)
         if writer:
             writer.write(comparison.table)
         write_report(comparison=comparison, record=record)
     _print_comparison(comparison)
-    if searched := [method for method in methods if method.needs_search]:
+    if best_methods := list(iter_best_settings(methods, data, options["seed"])):
         click.echo("\nThe best settings on all rows; the scores above repeat each search per fold:")
-        for method in searched:
-            click.echo(f"  {_format_best_settings(method, data, options['seed'])}")
+        for method in best_methods:
+            click.echo(f"  {method!r}")
 
 
 def _classify_samples(
@@ -82,24 +79,12 @@ def _classify_samples(
 def _run_comparison(data: Dataset, methods: list[Method], options: dict[str, Any]) -> Comparison:
     from wineclass import cluster
     from wineclass.evaluation.comparison import compare_live
-    from wineclass.preprocessing.registry import build_step
 
-    for step in methods[0].preprocessing:
-        build_step(step)  # an invalid step is one mistake, not a problem of every method
     live = compare_live(data, methods, options["folds"], options["repeats"], options["seed"])
     with cluster(options["scheduler"]), closing(live), show_progress("Comparing") as set_progress:
         for comparison in live:
             set_progress(comparison.progress)
     return comparison
-
-
-def _format_best_settings(method: Method, data: Dataset, seed: int) -> str:
-    from wineclass import InputError, best_settings
-
-    try:
-        return repr(best_settings(method, data, seed))
-    except InputError as error:
-        return f"{method.family}: {error.cause}"
 
 
 def _print_comparison(comparison: Comparison) -> None:

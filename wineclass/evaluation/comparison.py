@@ -1,8 +1,8 @@
 """Repeated stratified cross-validation of several methods on the same folds."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from contextlib import closing, nullcontext
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, nullcontext, suppress
 from copy import replace
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from threadpoolctl import ThreadpoolController
 
+from wineclass.core.exceptions import InputError
 from wineclass.core.parallel import is_on_cluster, run_tasks
 from wineclass.core.probabilities import compute_log_losses
 from wineclass.core.threads import limit_blas_threads
@@ -20,15 +21,18 @@ from wineclass.evaluation.ranking import Comparison
 from wineclass.inference.fractions import find_mix_problem
 from wineclass.models.families import FAMILIES, TUNABLE_FAMILIES
 from wineclass.models.fitting import fit_model
-from wineclass.models.methods import SEARCH_PREPROCESSING, Method
+from wineclass.models.methods import SEARCH_PREPROCESSING, Method, add_preprocessing
 from wineclass.models.model import FOLD_COUNT, Model
 from wineclass.models.trials import Trial, run_trial
 from wineclass.models.tuning import search_settings
+from wineclass.preprocessing.registry import build_step
 
 MIN_PARALLEL_SECONDS = 15  # of remaining work; worker processes cost seconds to start, and memory
 MIN_PARALLEL_ROWS = 10_000  # from these sizes, even one trial is too long to run first
 MIN_PARALLEL_VALUES = 200_000
 MIN_THREADED_VALUES = 20_000  # below it, BLAS and OpenMP threads mostly wait for each other
+# These are quick enough to search the chains for spectra in every fold.
+FAST_FAMILIES = "pls_da", "linear_discriminant", "neighbors"
 
 _OPENMP = ThreadpoolController().select(user_api="openmp")  # importing scikit-learn loads it
 
@@ -64,10 +68,25 @@ def default_methods(tune: bool = False) -> list[Method]:
     ]
 
 
-def list_chain_searches() -> list[Method]:
-    """Return the methods that are quick enough to search the chains for spectra in every fold."""
-    families = ("pls_da", "linear_discriminant", "neighbors")
-    return [Method(family, preprocessing=SEARCH_PREPROCESSING) for family in families]
+def list_compared_methods(
+    methods: Iterable[Method], steps: Sequence[str], tune: bool, search_steps: bool
+) -> list[Method]:
+    """Return what a page or a command compares: `methods` after `steps`, and any searches."""
+    for step in steps:
+        build_step(step)  # an invalid step is one mistake, not a problem of every method
+    tuned = [Method(family, tune=True) for family in TUNABLE_FAMILIES if tune]
+    compared = [add_preprocessing(method, steps) for method in [*methods, *tuned]]
+    if search_steps:
+        compared += [Method(family, preprocessing=SEARCH_PREPROCESSING) for family in FAST_FAMILIES]
+    return list(dict.fromkeys(compared))
+
+
+def iter_best_settings(methods: Iterable[Method], data: Dataset, seed: int) -> Iterator[Method]:
+    """Yield `best_settings` of each method that has a search, unless it cannot run on `data`."""
+    for method in methods:
+        if method.needs_search:
+            with suppress(InputError):  # the comparison's table gives the reason
+                yield best_settings(method, data, seed)
 
 
 def best_settings(family: str | Method, data: Dataset, random_state: int | None = 0) -> Method:

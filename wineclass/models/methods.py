@@ -1,6 +1,6 @@
 """A classifier family with its settings, which pages, scripts and model files can name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -143,6 +143,11 @@ class Method:
             steps[-1].random_state = settings.get("random_state", random_state)
         steps = [*map(build_step, self.preprocessing), *steps]
         return make_pipeline(*steps) if len(steps) > 1 else steps[0]
+
+
+def add_preprocessing(method: Method, steps: Sequence[str]) -> Method:
+    """Return the method with these steps in place of its own. The baseline takes none."""
+    return method if method.family == "majority_class" else method.replace(preprocessing=steps)
 
 
 def _format_priors(priors: Any) -> str:

@@ -5,13 +5,11 @@ from contextlib import closing
 from functools import partial
 from typing import NamedTuple
 
-from wineclass.core.exceptions import InputError
 from wineclass.evaluation.comparison import (
     Comparison,
-    best_settings,
     compare_live,
-    default_methods,
-    list_chain_searches,
+    iter_best_settings,
+    list_compared_methods,
 )
 from wineclass.evaluation.plan import DEFAULT_REPEATS, SINGLE_REPEAT_MIN_ROWS
 from wineclass.models.methods import Method
@@ -75,14 +73,11 @@ class CompareView(JobView):
     def get_job(self, state: AppState, settings: Settings) -> ComparisonJob:
         named = list_methods(state).items()
         methods = [method for name, method in named if name not in settings["methods"]]
-        if settings["tune"]:
-            methods += [method for method in default_methods(True) if method.needs_search]
-        methods = list(map(state.add_preprocessing, methods))
-        if settings.get("search_steps"):
-            methods += list_chain_searches()
-        return ComparisonJob(
-            state.training, list(dict.fromkeys(methods)), settings["repeats"], state.seed
+        search_steps = settings.get("search_steps", False)
+        methods = list_compared_methods(
+            methods, state.preprocessing, settings["tune"], search_steps
         )
+        return ComparisonJob(state.training, methods, settings["repeats"], state.seed)
 
     def run_job(
         self, job: ComparisonJob, state: AppState, publish: Callable[..., None]
@@ -100,10 +95,9 @@ class CompareView(JobView):
                 publish((comparison, []), comparison.progress)
                 self.worker.raise_if_cancelled()
         best_names = []
-        for method in job.methods:
-            if method.needs_search:
-                self.worker.raise_if_cancelled()
-                best_names.append(_find_best_name(method, state))
+        for best in iter_best_settings(job.methods, state.data, job.seed):
+            self.worker.raise_if_cancelled()
+            best_names.append(best.name)
         return comparison, best_names
 
     def draw_result(
@@ -158,13 +152,6 @@ def _remove_steps_from_names(state: AppState, methods: list[Method], text: str) 
         if method.preprocessing and method.preprocessing == state.preprocessing:
             text = text.replace(method.name, method.replace(preprocessing=None).name)
     return text
-
-
-def _find_best_name(method: Method, state: AppState) -> str:
-    try:
-        return best_settings(method, state.data, state.seed).name
-    except InputError:  # the method's row in the table gives the reason
-        return f"none for {method.family}"
 
 
 def _format_script(state: AppState, job: ComparisonJob, result: Comparison) -> str:
