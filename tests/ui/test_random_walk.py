@@ -238,6 +238,7 @@ def test_random_walk_matches_a_fresh_app(request, monkeypatch):
             fresh = user.reload()
             fresh_screens[snapshot] = capture_screen(fresh)
             fresh.app.close()
+        assert screen["summary"][2] == fresh_screens[snapshot]["summary"][2], context  # as a diff
         assert screen == fresh_screens[snapshot], context
         assert "unexpected error" not in f"{user.app.alert.text} {screen['summary']}", context
         assert not any(card.is_stale for card in user.get_cards().values()), context

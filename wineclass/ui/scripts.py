@@ -208,8 +208,3 @@ def format_call(function: str, /, *expressions: str, **options: Any) -> str:
     """Return a call whose positional arguments are code and whose keywords are values."""
     arguments = [*expressions, *(f"{name}={value!r}" for name, value in options.items())]
     return f"{function}({', '.join(arguments)})"
-
-
-def format_fit(method: Method, seed: int, rows: str = "train") -> str:
-    """Return the lines that assign `method` and `model`."""
-    return f"method = wc.{method!r}\nmodel = wc.fit_model(method, {rows}, random_state={seed})"

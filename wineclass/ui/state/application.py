@@ -10,7 +10,7 @@ from wineclass.core.exceptions import InputError
 from wineclass.data.controls import append_controls
 from wineclass.data.dataset import Dataset
 from wineclass.data.splits import Split
-from wineclass.models.methods import Method
+from wineclass.models.methods import Method, add_preprocessing
 from wineclass.models.model import Model
 from wineclass.ui.scripts import Recorded, format_call, wc
 from wineclass.ui.state.caching import cache_by
@@ -177,17 +177,12 @@ class AppState:
         model: Any = self.training.source.model
         return model.method.preprocessing if model else self.table.preprocessing
 
-    def add_preprocessing(self, method: Method) -> Method:
-        """Return the method with the table's preprocessing steps in place of its own."""
-        is_baseline = method.family == "majority_class"
-        return method if is_baseline else method.replace(preprocessing=self.preprocessing)
-
     @property
     def base_method(self) -> Method:
         """The method that classifies new samples, without the table's priors."""
         if model := self.loaded_model:
             return cast(Method, model.method)
-        return self.add_preprocessing(self.table.method or DEFAULT_METHOD)
+        return add_preprocessing(self.table.method or DEFAULT_METHOD, self.preprocessing)
 
     @property
     def uses_uncertainty(self) -> bool:

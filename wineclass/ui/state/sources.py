@@ -93,7 +93,8 @@ class DataSource:
 
     def with_options(self, **changes: Any) -> DataSource:
         """Return a copy with these options. An empty value restores auto-detection."""
-        options = (self.options | to_builtins(changes)).items()
+        # Sorted, so that equal sources give the same script.
+        options = to_builtins(self.options | changes, order="deterministic").items()
         return replace(self, options={k: v for k, v in options if v not in AUTO_DETECT})
 
     def read_with(self, read: Recorded, *arguments: Any) -> Recorded:
@@ -106,10 +107,6 @@ class DataSource:
             header = "# `unknown` is the Dataset of samples that you passed to the dashboard."
             return training_data.replay(record_variable(samples, "unknown", header))
         return self.read_with(wc.read_samples, training_data)
-
-    def format_controls_code(self) -> str:
-        call = format_call("wc.read_controls", repr(self.name), "data", **self.options)
-        return f"controls = {call}"
 
     def format_table_code(self) -> str:
         if self.model:
