@@ -35,7 +35,7 @@ def covers(fractions, batch):
     return expected.between(*fractions.loc[list("abc"), ["low", "high"]].to_numpy().T).all()
 
 
-def test_measure_excess_has_few_false_alarms_and_bounds_a_contamination():
+def test_measure_excess_has_few_false_alarms_and_estimates_a_contamination():
     rng, class_indices = np.random.default_rng(0), np.repeat([0, 1], [200, 50])
 
     def measure(contamination):
@@ -43,8 +43,8 @@ def test_measure_excess_has_few_false_alarms_and_bounds_a_contamination():
         scores = rng.normal(2 * class_indices)
         return measure_excess(scores, class_indices, np.array([0.5, 0.5]), rng.normal(means))
 
-    assert np.mean([measure(0) > 0 for _ in range(300)]) < 0.05
-    assert 0.2 < np.mean([measure(0.3) for _ in range(20)]) < 0.3
+    assert np.mean([measure(0) > 0 for _ in range(300)]) < 0.02
+    assert_allclose(np.mean([measure(0.3) for _ in range(20)]), 0.3, atol=0.02)
     assert measure(1) == 1
 
 
@@ -102,7 +102,7 @@ def test_check_batch_does_not_judge_single_rows():
 def test_intervals_widen_only_if_the_drift_affects_the_classes():
     model = wc.fit_model(wc.Method("linear_discriminant"), KNOWN)
     widths = {}
-    for name, offset in {"none": (0, 0, 0), "noise": (0, 0, 3), "x": (2.5, -2, 0)}.items():
+    for name, offset in {"none": (0, 0, 0), "noise": (0, 0, 3), "x": (2, -4, 0)}.items():
         batch = make_batch(1, offset=offset, a=200, b=50, c=50)
         report, fractions = (
             function(model, batch)
@@ -118,12 +118,16 @@ def test_intervals_widen_only_if_the_drift_affects_the_classes():
 
 
 @pytest.mark.slow
-def test_controls_make_a_drifted_batch_precise_again(model):
+def test_controls_make_a_drifted_batch_precise_again():
+    model = wc.fit_model(wc.Method("linear_discriminant"), KNOWN)
     batch = make_batch(1, offset=(2, -8, 0), a=200, b=50, c=50)
-    updated = model.with_controls(make_batch(2, offset=(2, -8, 0), a=10, b=10, c=10))
-    before, after = (wc.estimate_class_fractions(m, batch) for m in (model, updated))
-    assert covers(after, batch)
-    assert np.mean(after["high"] - after["low"]) < 0.5 * np.mean(before["high"] - before["low"])
+    before, is_covered = wc.estimate_class_fractions(model, batch), []
+    for seed in range(2, 7):
+        updated = model.with_controls(make_batch(seed, offset=(2, -8, 0), a=10, b=10, c=10))
+        after = wc.estimate_class_fractions(updated, batch)
+        is_covered.append(covers(after, batch))
+        assert np.mean(after["high"] - after["low"]) < 0.5 * np.mean(before["high"] - before["low"])
+    assert sum(is_covered) >= 4
     check = wc.assess_representativeness(updated, batch).check
     assert (check.unexplained, check.drift > 0.8) == (0, True)
     assert "resembles the 30 controls" in str(check)
@@ -159,7 +163,9 @@ def test_outliers_are_unknown_and_never_selected(model):
 def test_purity_interval_allows_for_foreign_samples_in_one_selection():
     model = wc.fit_model(wc.Method("linear_discriminant"), KNOWN)
     batch = make_batch(1, a=300, b=60, foreign=60)
-    selection = wc.select_by_purity(model, batch, "b")
+    with pytest.raises(wc.InputError, match="cannot be reached"):
+        wc.select_by_purity(model, batch, "b", 0.9)
+    selection = wc.select_by_purity(model, batch, "b", 0.5)
     assert selection.purity_interval[0] < np.mean(batch.labels[selection.mask] == "b") < 0.55
 
 
@@ -194,7 +200,8 @@ def test_clear_precision_matches_a_noisy_and_unbalanced_batch(model):
     is_clear = (record.results["verdict"] == "clear").to_numpy()
     precision = np.mean((record.results["predicted"] == batch.y)[is_clear])
     low, high = record.representativeness.clear_precision_interval
-    assert low < precision < high < low + 0.1
+    assert low < precision < high < low + 0.2
+    assert_allclose(record.representativeness.clear_precision, precision, atol=0.05)
 
 
 @pytest.mark.slow

@@ -20,6 +20,7 @@ from wineclass.inference.label_shift import ClassMix, Holdout, Predictions
 from wineclass.inference.representativeness import assess_representativeness
 from wineclass.inference.selection import compute_purity_curve, find_selection
 from wineclass.inference.subsample import draw_subsample
+from wineclass.models.storage import encode_model
 
 SEPARATION = 2.0
 
@@ -157,6 +158,8 @@ def test_held_out_predictions_are_computed_once(monkeypatch):
     monkeypatch.setattr(wc.NearestNeighborClassifier, "fit", count_fit)
     scored = wc.score_model(model)
     estimate_class_mix(scored, make_catalogue(50, 0.5, error=1, seed=1))
+    loaded = wc.load_model(encode_model(scored))
+    assert_array_equal(loaded.predict_held_out(), model.predict_held_out())
     assert fit_sizes == [160] * 5
     expected = wc.compare(data, [model.method], repeats=1).table.iloc[0]
     for name in "accuracy", "accuracy_low", "balanced_accuracy_high":

@@ -52,7 +52,7 @@ class BatchCheck:
     relevant_drift : float
         The same in the features that separate the classes. Intervals widen with this.
     unexplained_samples : Dataset
-        The compared samples that fit worst in those features: a fraction `relevant_drift` of them.
+        The compared samples that fit worst: a fraction `drift` of them.
     shifts : Series
         The features whose mean has moved, in standard deviations of the mix, the largest first.
     sample_count : int
@@ -117,7 +117,10 @@ class BatchCheck:
                 "batch, and add them as controls."
             )
         if not self.relevant_drift:
-            return "The features that separate the classes best are not affected."
+            return (
+                "The features that separate the classes best are not affected, but some samples "
+                "may belong to a class that the training table lacks."
+            )
         return (
             "The intervals are widened for this, but single verdicts may be wrong: measure "
             f"{self.advised_control_count} samples of known class with this batch, and add them "
@@ -185,9 +188,10 @@ def check_batch(data: Dataset, samples: Dataset, preprocessing: Sequence[str] = 
     relevant = _measure_difference(
         overall.X[features], overall.class_indices, overall.X_samples[features]
     )
-    worst_rows = np.argsort(-relevant.scores)[: ceil(relevant.unexplained * len(samples))]
     # Both are lower bounds, and fewer features can give the tighter one.
-    unexplained = drift = max(overall.unexplained, relevant.unexplained)
+    worst = max(overall, relevant, key=attrgetter("unexplained"))
+    worst_rows = np.argsort(-worst.scores)[: ceil(worst.unexplained * len(samples))]
+    unexplained = drift = worst.unexplained
     if is_control.any():
         # Controls stand for their classes, and the training rows for the other classes.
         has_controls = np.isin(data.labels, data.labels[is_control])

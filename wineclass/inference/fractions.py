@@ -13,7 +13,7 @@ from wineclass.core.validation import FloatArray
 from wineclass.data.controls import get_control_mask
 from wineclass.data.dataset import Dataset
 from wineclass.data.folds import encode_class_indices, get_group_indices, get_specimen_indices
-from wineclass.inference.batch_check import CRITICAL_VALUE, BatchCheck, check_batch, measure_excess
+from wineclass.inference.batch_check import BatchCheck, check_batch, measure_excess
 from wineclass.inference.degradation import degrade_rows, draw_donors
 from wineclass.inference.label_shift import ClassMix, Drift, Holdout, Predictions
 from wineclass.inference.subsample import draw_subsample
@@ -22,6 +22,7 @@ from wineclass.models.model import Model, Progress
 MIN_CLASS_SIZE = 3  # specimens: a fold then keeps two, the fewest that have a spread
 # Four noisy copies of a training row quarter the variance that the simulated noise adds.
 MAX_NOISY_COPIES, MAX_NOISY_ROWS = 4, 10_000
+OUTLIER_CRITICAL_VALUE = 1.645  # one-sided, at 5%; the batch check must have found drift as well
 MAX_SEARCHED_ROWS = 10_000  # for replicates without ids, which takes a tenth of a second
 
 _MIXES: WeakKeyDictionary[Dataset, MutableMapping[Model, ClassMix]] = WeakKeyDictionary()
@@ -196,12 +197,16 @@ def _measure_drift(
         alpha, rate = model.classifier.none_below, samples.weights @ samples.is_outlier
         counts = samples.specimen_count, check.control_count or len(set(holdout.specimens))
         standard_error = np.sqrt(alpha * (1 - alpha) * np.sum(1 / np.array(counts)))
-        if rate - alpha > CRITICAL_VALUE * standard_error:
+        if rate - alpha > OUTLIER_CRITICAL_VALUE * standard_error:
             unknown = min(float(rate - alpha) / (1 - alpha), 1.0)
     unexplained = min(check.relevant_drift, check.unexplained)
-    if unexplained:
-        worst = check.unexplained_samples
-        worst_samples = _collect_predictions(model, worst, model.assess(worst))
+    if check.has_failed:
+        rows = check.unexplained_samples
+        worst_samples = worst = _collect_predictions(model, rows, model.assess(rows))
+        # Drift in other features is harmless only if it spreads evenly over the classes. What
+        # gathers in some of them, as a total variation distance, may be a foreign class.
+        excess = worst.weights @ worst.probabilities - samples.weights @ samples.probabilities
+        unexplained = max(unexplained, check.unexplained * excess.clip(0).sum())
     from_training = max(check.relevant_drift, _measure_control_drift(holdout))
     return Drift(from_training, max(unexplained, unknown), unknown, worst_samples, check)
 

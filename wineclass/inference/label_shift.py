@@ -25,9 +25,9 @@ PSEUDO_COUNT = 0.5  # Jeffreys' prior: a confusion that was never observed is no
 # noise has a systematic error. This relative standard deviation keeps the coverage of the noisy
 # catalogues in docs/class-fractions.md.
 NOISE_CORRECTION_ERROR = 0.15
-# The variance that a drift ε adds to a class's mean, in ε² × the variance of one sample. On the
-# batches of docs/batches.md, 1/3 covered too few fractions (86%), and 1 nearly all (99%).
-DRIFT_VARIANCE = 0.5
+# The variance that a drift ε adds to a class's mean, in ε² × the variance of one sample. It was
+# chosen on the batches of docs/batches.md: 1/2 covered 85% of the fractions, and 1 nearly all.
+DRIFT_VARIANCE = 2 / 3
 UNKNOWN_CLASS = "unknown"
 _PROBABILITY_FLOOR = 1e-6  # a vote count of 0 must have a finite logarithm
 _UNIFORM_SHARE = 0.2  # keeps the equations of rare classes well conditioned
@@ -64,12 +64,12 @@ class Predictions(NamedTuple):
 
 
 class Drift(NamedTuple):
-    """What the batch check has found in the features that separate the classes."""
+    """What the batch check has found, as far as it affects the classes."""
 
     from_training: float = 0.0  # the fraction of the samples that the training rows do not explain
     unexplained: float = 0.0  # the fraction that no controls explain either
     unknown: float = 0.0  # the fraction that are outliers, beyond those that any class has
-    worst_samples: Predictions | None = None  # examples of the unexplained samples
+    worst_samples: Predictions | None = None  # the fraction `check.unexplained` that fits worst
     check: BatchCheck | None = None
 
 

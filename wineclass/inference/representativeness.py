@@ -85,7 +85,7 @@ class Representativeness:
         if self.clear_precision is not None and self.clear_precision_interval:
             precision = format_estimate(self.clear_precision, self.clear_precision_interval)
             text += f", and {precision} of the clear verdicts should be right"
-        if self.check.has_failed and self.check.relevant_drift:
+        if self.check.has_failed:
             return f"{text}. Only the intervals allow for the drift."
         return f"{text}, at this batch's errors and class mix."
 

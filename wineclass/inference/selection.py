@@ -233,14 +233,26 @@ def compute_purity_curve(
     is_any = selected_fractions > 0
     mean_scores = np.divide(score_sums, selected_fractions, np.zeros_like(score_sums), where=is_any)
     purity = np.minimum(purity_draws.mean(axis=0), mean_scores)
+    purity_low, purity_high = compute_interval(purity, purity_draws)
 
-    # The unexplained samples can gather in one class, and so in its selection.
+    # A foreign class gathers in the selection of the class that it resembles.
     drift, unexplained = mix.drift, np.full(len(thresholds), mix.drift.unexplained)
-    if drift.worst_samples is not None:
-        passing = drift.unexplained * _sum_selected(mix, drift.worst_samples, index, thresholds)[0]
-        shares = np.divide(passing, selected_fractions, np.zeros_like(passing), where=is_any)
-        unexplained = shares.clip(drift.unexplained, 1)
-    purity_low, purity_high = widen_interval(*compute_interval(purity, purity_draws), unexplained)
+    if (worst := drift.worst_samples) is not None and drift.check:
+        worst_fraction = drift.check.unexplained
+
+        def compute_excess(rows: Predictions) -> FloatArray:
+            """Return these rows' share of the selection, beyond their share of the batch."""
+            passing = worst_fraction * _sum_selected(mix, rows, index, thresholds)[0]
+            shares = np.divide(passing, selected_fractions, np.zeros_like(passing), where=is_any)
+            even_share = worst_fraction * rows.weights[~rows.is_outlier].sum()
+            return shares.clip(even_share, 1) - even_share
+
+        purity = purity * (1 - compute_excess(worst))
+        # Outliers are not selected, but as many of their kind may pass unnoticed.
+        with_outliers = worst._replace(is_outlier=np.zeros_like(worst.is_outlier))
+        unexplained = (unexplained + compute_excess(with_outliers)).clip(max=1)
+    purity_low, purity_high = widen_interval(purity_low, purity_high, unexplained)
+    purity_low = np.minimum(purity_low, purity)
 
     # A class loses the members that are outliers by chance.
     inlier_rate = 1 - mix.chance_outlier_rate

@@ -29,6 +29,7 @@ MODEL_SUFFIX = ".wcm"
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 2_000_000_000
 MAX_JSON_BYTES = 100_000_000  # parsed JSON takes about ten times this in memory
+HELD_OUT_MEMBER = "held_out.bin"
 PROBE_COUNT = 8
 PROBE_TOLERANCE = 1e-5  # allows for rounding differences between processors
 TRAINING_ROWS_NOTICE = "The model file contains the training rows: share it only as you would them."
@@ -107,6 +108,9 @@ def load_model(source: str | os.PathLike[str] | bytes, name: str | None = None) 
                 f"up to version {FORMAT_VERSION}: upgrade wineclass."
             )
         model = _decode_header(header, members, {"file": name, "sha256": checksum})
+        if content := members.get(HELD_OUT_MEMBER):
+            shape = len(model.data), len(model.classes)
+            model.held_out.probabilities = np.frombuffer(content, "<f8").reshape(shape)
         probes = decode_arrays(members, "probes", model.features)
         probes, expected = replace(probes, steps=model.steps), np.array(header["probe_results"])
     except _RefusedFileError:
@@ -139,6 +143,8 @@ def encode_model(model: Model) -> bytes:
     }
     members |= encode_arrays(probes, "probes")
     members["state.json"] = json.dumps(encoder.encode(model.estimator)).encode()
+    if model.held_out.probabilities is not None:
+        members[HELD_OUT_MEMBER] = model.held_out.probabilities.astype("<f8").tobytes()
     members["state.bin"] = encoder.buffer.getvalue()
     members["model.json"] = json.dumps(header, indent=1).encode()
     _check_sizes({member: len(content) for member, content in members.items()}, "The model")
@@ -222,8 +228,8 @@ def _restore_estimator(
             return restored
     except Exception:  # state from another release can fail in any way
         pass
-    estimator = fit_as_given(model.method, model.data, model.random_state).estimator
-    model = replace(model, estimator=estimator)
+    refitted = fit_as_given(model.method, model.data, model.random_state)
+    model = replace(model, estimator=refitted.estimator, held_out=refitted.held_out)
     note = (
         f"This release cannot use the fitted state in {model.provenance['file']}, so the model was "
         "refitted from the stored training table. Its results on the stored test samples "
