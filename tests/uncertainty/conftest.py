@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_wine
 
+import wineclass as wc
 from wineclass.uncertainty import UncertaintyClassifier, plain, precision
 
 
@@ -11,6 +12,13 @@ def wines():
     X, y = load_wine(return_X_y=True)
     is_test = np.arange(len(y)) % 4 == 0
     return X[~is_test], y[~is_test], X[is_test], y[is_test]
+
+
+@pytest.fixture(scope="session")
+def wine_model():
+    """Return the default classifier, fitted on all wines with their feature names."""
+    wine = wc.load_wine()
+    return UncertaintyClassifier().fit(wine.X, wine.y)
 
 
 @pytest.fixture(params=["numpy", pytest.param("compiled", marks=pytest.mark.slow)])

@@ -53,14 +53,13 @@ def test_with_priors_equals_refit(priors):
         model.with_priors({1: 1, 2: 1})
 
 
-def test_predict_proba_error_forms():
-    model = UncertaintyClassifier().fit(WINE.X, WINE.y)
+def test_predict_proba_error_forms(wine_model):
     named = {"Proline": 300, "Alcohol": 0.5}
     row = pd.Series(named).reindex(WINE.features).to_numpy()
-    expected = model.predict_proba(WINE.X, np.tile(np.nan_to_num(row), (178, 1)))
-    assert not np.allclose(expected, model.predict_proba(WINE.X))
+    expected = wine_model.predict_proba(WINE.X, np.tile(np.nan_to_num(row), (178, 1)))
+    assert not np.allclose(expected, wine_model.predict_proba(WINE.X))
     for errors in named, {**named, "Hue": None}, pd.Series(named), row, pd.DataFrame([named] * 178):
-        np.testing.assert_allclose(model.predict_proba(WINE.X, errors), expected)
+        np.testing.assert_allclose(wine_model.predict_proba(WINE.X, errors), expected)
 
 
 @pytest.mark.parametrize(
@@ -150,5 +149,5 @@ def test_fit_failure_keeps_fitted_state():
     pd.testing.assert_frame_equal(model.assess(WINE.X), expected)
 
 
-def test_fit_wines_drops_experts():
-    assert UncertaintyClassifier().fit(WINE.X, WINE.y).expert_weights_.index.tolist() == ["mixture"]
+def test_fit_wines_drops_experts(wine_model):
+    assert wine_model.expert_weights_.index.tolist() == ["mixture"]

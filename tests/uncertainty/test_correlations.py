@@ -1,14 +1,10 @@
 """Correlated errors, against brute-force integration and on colors that share a band."""
 
 import numpy as np
-import pandas as pd
 import pytest
-from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal, norm
 
-from wineclass.core.measurements import Measurements
 from wineclass.uncertainty import UncertaintyClassifier
-from wineclass.uncertainty.mixture import build_kernels, compute_log_densities
 
 SHARED_BAND = np.array([[1, -1], [-1, 1]])  # the covariance of u - g and g - r, per variance of g
 
@@ -21,24 +17,18 @@ def make_colors(rng, count):
 
 
 @pytest.mark.usefixtures("code_path")
-@pytest.mark.parametrize(
-    ("smoothing", "shape"), [(0.7, "round"), (0.6, "class-shaped"), (1, "pooled")]
-)
 @pytest.mark.parametrize("independent_error", [0, 0.3], ids=["singular", "regular"])
-def test_predict_proba_equals_integral_over_errors(smoothing, shape, independent_error):
+def test_predict_proba_equals_integral_over_errors(independent_error):
     X, y = make_colors(np.random.default_rng(0), 30)
-    model = UncertaintyClassifier(smoothing, shape=shape).fit(X, y)
     sample, grid = np.array([0.9, 0.2]), np.linspace(-6, 6, 121)
     first, second = (axis.ravel() for axis in np.meshgrid(grid, grid))
     factors = np.array([[0.8, -0.6], [0, independent_error]])
     true_values = sample - np.column_stack([first, second]) @ factors
-    training, settings = model._ensemble.training, model._ensemble.settings
-    scaled = training.scaler.transform(Measurements(pd.DataFrame(true_values)))
-    densities = compute_log_densities(build_kernels(training, settings.kernel), scaled)
-    log_weights = norm.logpdf(first) + norm.logpdf(second)
-    expected = softmax(logsumexp(densities + log_weights[:, None], axis=0))
+    widths = 0.7 * np.sqrt((X[y == 0].var(axis=0) + X[y == 1].var(axis=0)) / 2)
+    terms = (norm.pdf(first) * norm.pdf(second)) @ norm.pdf(true_values[:, None], X, widths).prod(2)
+    model = UncertaintyClassifier(0.7, shape="round").fit(X, y)
     actual = model.predict_proba([sample], error_covariances=factors.T @ factors)
-    np.testing.assert_allclose(actual[0], expected, atol=1e-6)
+    np.testing.assert_allclose(actual[0], np.bincount(y, terms) / terms.sum(), atol=1e-6)
 
 
 @pytest.mark.usefixtures("code_path")

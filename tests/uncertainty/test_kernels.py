@@ -92,20 +92,26 @@ def test_predict_proba_round_kernel(wines):
 
 @pytest.mark.parametrize("n_features", [5, 70])
 @pytest.mark.parametrize("smoothing", [0.5, 1.0])
-def test_predict_proba_shaped_kernel(n_features, smoothing):
+@pytest.mark.parametrize(("shape", "correlation"), [("class-shaped", 0), ("pooled", 0.5)])
+def test_predict_proba_shaped_kernel(n_features, smoothing, shape, correlation):
     rng = np.random.default_rng(1)
     X = rng.normal(size=(46, n_features)) + rng.normal(size=(46, 1))
     X /= np.sqrt((X[:40:2].var(axis=0) + X[1:40:2].var(axis=0)) / 2)
     X, samples, y = X[:40], X[40:], np.arange(40) % 2
     errors, limits = rng.uniform(0, 2, samples.shape), np.zeros(samples.shape)
     errors[:2], samples[2, :2], limits[3, 4], limits[4, 4] = 0, np.nan, -1, 1
+    correlations = np.where(np.eye(n_features), 1, correlation)
+    shared = errors * (limits == 0)  # a limit's error is taken as independent
+    error_covariances = correlations * shared[:, :, None] * shared[:, None, :]
+    np.einsum("ijj->ij", error_covariances)[:] = errors**2
 
     def compute_expected(ridge_factor):
-        covariances, logs = ClassScatter(X, y).shrink(ridge_factor), np.zeros((6, 2))
+        covariances = ClassScatter(X, y).shrink(ridge_factor, pooled=shape == "pooled")
+        logs = np.zeros((6, 2))
         for i, k in np.ndindex(6, 2):
             mean = X[y == k].mean(axis=0)
             differences = samples[i] - mean - math.sqrt(1 - smoothing**2) * (X[y == k] - mean)
-            total = smoothing**2 * covariances[k].to_matrix() + np.diag(errors[i] ** 2)
+            total = smoothing**2 * covariances[k].to_matrix() + error_covariances[i]
             measured = ~np.isnan(samples[i]) & (limits[i] == 0)
             marginal = total[measured][:, measured]
             terms = multivariate_normal(cov=marginal).logpdf(differences[:, measured])
@@ -117,8 +123,9 @@ def test_predict_proba_shaped_kernel(n_features, smoothing):
             logs[i, k] = logsumexp(terms)
         return log_softmax(logs, axis=1).clip(-600)  # probabilities underflow near exp(-708)
 
-    model = UncertaintyClassifier(smoothing, shape="class-shaped").fit(X, y)
-    actual = np.log(model.predict_proba(samples, errors, limits).clip(np.exp(-600)))
+    model = UncertaintyClassifier(smoothing, shape=shape).fit(X, y)
+    probabilities = model.predict_proba(samples, limits=limits, error_covariances=error_covariances)
+    actual = np.log(probabilities.clip(np.exp(-600)))
     # The search chooses the ridge, so exactly one of its candidates must give these results.
     candidates = map(compute_expected, RIDGE_FACTORS)
     assert sum(np.allclose(actual, expected, 1e-7, 1e-8) for expected in candidates) == 1

@@ -21,7 +21,7 @@ PRECISE, NOISY, MISSING = range(len(CONDITIONS))
 MIN_NOISE, MAX_NOISE = 0.1, 2.0
 MISSING_FRACTION = 0.3  # loses about as much information as that noise
 # A value loses the fraction r = s² / (s² + feature variance) of its information. The simulated
-# noise has E r = 0.27 and E r (1 − r) / E r = 0.48. For missing values, the second is 0.
+# noise has about these values of E r and E r (1 − r) / E r. For missing values, the second is 0.
 SIMULATED_LOSS, SIMULATED_PARTIAL_LOSS = 0.27, 0.48
 # Limits on time: rows per fold and degraded condition. Each needs its own inverse.
 MAX_DEGRADED_ROWS, MAX_WIDE_DEGRADED_ROWS = 250, 30

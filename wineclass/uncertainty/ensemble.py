@@ -39,6 +39,8 @@ MIN_EXPERT_WEIGHT = 0.08
 # The pool is fitted where 27% of the information is lost. Past about twice that, it extrapolates,
 # so the result approaches the mixture's, which alone gives the prior for an empty sample.
 FADE_START = 0.6
+# Shared among the classes, since a forest gives 0 for "unlikely". It is about one tree's vote.
+EXPERT_FLOOR = 0.01
 
 
 class Settings(NamedTuple):
@@ -105,7 +107,7 @@ def _compute_log_ratios(
     fractions = training.class_fractions
     posterior = np.exp(compute_log_posterior(mixture_logs, fractions))
     probabilities = np.dstack([posterior, experts.predict_proba(samples, posterior)])
-    floors = np.array([MIXTURE_FLOOR, *(EXPERTS[name].floor for name in experts.names)])
+    floors = np.array([MIXTURE_FLOOR, *[EXPERT_FLOOR] * len(experts.names)])
     return np.log((probabilities + floors / len(fractions)) / fractions[:, None])
 
 

@@ -17,7 +17,7 @@ MIN_ERROR_FRACTION = 0.01  # Wolf's floor of (s / 10)² under s² − σ²
 MAX_TEMPORARY_SIZE = 500_000  # elements of a temporary array: 4 MB
 
 # A tail is long if the standard deviation is this many times the estimate from the quartiles. The
-# ratio is 1.2 for an exponential distribution, and 2.5 for a lognormal one with σ = 1.2.
+# ratio is 1.2 for an exponential distribution, and 2.5 for a lognormal one with σ = 1.15.
 LONG_TAIL_RATIO = 2.5
 MIN_TAIL_LEVELS = 30  # distinct values; with fewer, the 5% quantile is about the extreme value
 NORMAL_IQR = 1.349  # the interquartile range of a standard normal distribution
