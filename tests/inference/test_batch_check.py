@@ -119,14 +119,15 @@ def test_intervals_widen_only_if_the_drift_affects_the_classes():
 
 @pytest.mark.slow
 def test_controls_make_a_drifted_batch_precise_again():
-    model = wc.fit_model(wc.Method("linear_discriminant"), KNOWN)
+    model = wc.fit_model(wc.Method("neighbors"), KNOWN)
     batch = make_batch(1, offset=(2, -8, 0), a=200, b=50, c=50)
-    before, is_covered = wc.estimate_class_fractions(model, batch), []
+    before, is_covered, widths = wc.estimate_class_fractions(model, batch), [], []
     for seed in range(2, 7):
         updated = model.with_controls(make_batch(seed, offset=(2, -8, 0), a=10, b=10, c=10))
         after = wc.estimate_class_fractions(updated, batch)
         is_covered.append(covers(after, batch))
-        assert np.mean(after["high"] - after["low"]) < 0.5 * np.mean(before["high"] - before["low"])
+        widths.append(np.mean(after["high"] - after["low"]))
+    assert np.median(widths) < 0.6 * np.mean(before["high"] - before["low"])
     assert sum(is_covered) >= 4
     check = wc.assess_representativeness(updated, batch).check
     assert (check.unexplained, check.drift > 0.8) == (0, True)

@@ -115,7 +115,10 @@ def test_shifted_feature_is_named_before_any_result(user, table, monkeypatch):
     released.set()
     monkeypatch.undo()
     assert "alone makes 100% of the samples outliers" in notes
-    assert "explains 100% of the samples (moved: “f2” by +" in user.view.summary.sentence
+    assert (
+        "100% of the samples fit no mix of the classes (moved: “f2” by +"
+        in user.view.summary.sentence
+    )
 
 
 def test_verdicts_per_sample_combine_replicates(script_user, table):

@@ -89,8 +89,8 @@ class BatchCheck:
                 f" and the {controls}" if self.control_count else ""
             )
             return (
-                f"This batch differs from {reference}: no mix of the classes explains "
-                f"{self.unexplained:.0%} of the samples{self._format_shifts()}."
+                f"This batch differs from {reference}: {self.unexplained:.0%} of the samples fit "
+                f"no mix of the classes{self._format_shifts()}."
             )
         if self.drift:
             return (

@@ -229,6 +229,8 @@ class ClassMix:
             weights = worst.weights * ~worst.is_outlier if unknown else worst.weights
             priors = draws.mean(axis=0) + _PROBABILITY_FLOOR
             added = unexplained * weights @ self.compute_posteriors(worst.probabilities, priors)
+            # Which samples they are is uncertain, so half of the draws leave the estimate as it is.
+            added = added * rng.integers(2, size=(DRAW_COUNT, 1))
             explained = ((1 - unknown) * draws - added).clip(0) + _PROBABILITY_FLOOR * draws
             explained /= explained.sum(axis=1, keepdims=True)
         any_mixes = rng.dirichlet(np.ones(len(self.classes)), DRAW_COUNT)  # uniform

@@ -9,7 +9,6 @@ from scipy.stats import chi2
 from wineclass.data.concatenation import get_covariances
 from wineclass.data.dataset import Dataset
 from wineclass.inference.degradation import get_errors
-from wineclass.inference.label_shift import UNKNOWN_CLASS
 from wineclass.inference.representativeness import Representativeness
 from wineclass.ui.figures.style import (
     ACCENT_COLOR,
@@ -39,10 +38,11 @@ _LEGEND = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "font": {"si
 def plot_class_fractions(fractions: pd.DataFrame, predicted: pd.Series | None = None) -> FigureSpec:
     """Plot `ClassMix.fractions` with their intervals, and mark `ClassMix.predicted_fractions`."""
     estimate, low, high = (fractions[name].to_numpy() for name in ("fraction", "low", "high"))
-    colors = assign_class_colors(fractions.index)
+    classes = fractions.index if predicted is None else predicted.index  # without "unknown"
+    colors, labels = assign_class_colors(classes), format_class_labels(classes, 16)
     bars = build_bars(
         estimate,
-        [NEUTRAL_COLOR if str(name).startswith(UNKNOWN_CLASS) else c for name, c in colors.items()],
+        [colors.get(name, NEUTRAL_COLOR) for name in fractions.index],
         None,
         error_x={
             "array": high - estimate,
@@ -76,7 +76,9 @@ def plot_class_fractions(fractions: pd.DataFrame, predicted: pd.Series | None = 
     return build_spec(
         traces,
         xaxis=build_axis(title, tickformat=".0%", rangemode="tozero"),
-        yaxis=build_category_axis(format_class_labels(fractions.index, 16).values(), downward=True),
+        yaxis=build_category_axis(
+            [labels.get(name, name) for name in fractions.index], downward=True
+        ),
         showlegend=predicted is not None,
         legend=_LEGEND,
         left=compute_margin(fractions.index, 16) + 22,

@@ -158,7 +158,9 @@ class RepresentativenessView(SamplesView):
         feature = settings["feature"] or most_shifted
         figure = figures.plot_distributions.spec(report, feature)
         self.cards["distributions"].show_chart(f"Distributions of {feature}", figure)
-        warnings = report.warnings or ["No difference is both large and unlikely to be chance."]
+        warnings = (
+            report.warnings if report.check.has_failed else [str(report.check), *report.warnings]
+        )
         self.cards["warnings"].show_text("Differences", *warnings)
         percentages = features[["training_missing", "sample_missing", "outside"]].map(
             "{:.1%}".format
