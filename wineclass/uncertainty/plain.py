@@ -23,8 +23,8 @@ from wineclass.uncertainty.samples import (
 from wineclass.uncertainty.training import TrainingSet
 
 MIN_VARIANCE = 1 / MISSING_VARIANCE  # keeps a precision finite
-# Samples × rows × features from which the compiled loops are used. They are several times as fast
-# as NumPy, which needs 10 ms for this many terms.
+# Samples × rows × features from which the compiled loops are used. They are over ten times as fast
+# as NumPy, which needs tens of milliseconds for this many terms.
 MIN_COMPILED_TERMS = 2_000_000
 
 
