@@ -195,9 +195,6 @@ def _measure_drift(
         # outlier rate = unknown + (1 - unknown) × alpha. The threshold that gives alpha is a
         # quantile of the training rows, or of the controls, and has their sampling error.
         alpha, rate = model.classifier.none_below, samples.weights @ samples.is_outlier
-        if check.control_count:  # drifted members of known classes are not unknown
-            controls = model.data.take(get_control_mask(model.data))
-            alpha = max(alpha, get_outlier_mask(model, model.assess(controls)).mean())
         counts = samples.specimen_count, check.control_count or len(set(holdout.specimens))
         standard_error = np.sqrt(alpha * (1 - alpha) * np.sum(1 / np.array(counts)))
         if rate - alpha > OUTLIER_CRITICAL_VALUE * standard_error:

@@ -22,8 +22,8 @@ DRAW_COUNT = 1000  # the ends of an interval then vary by 2% of its width
 MAX_BOOTSTRAP_UNITS = 1000  # more rows are pooled at random, which keeps the variance of a mean
 PSEUDO_COUNT = 0.5  # Jeffreys' prior: a confusion that was never observed is not impossible
 # The samples' errors do not reveal how they depend on the features, so the correction for added
-# noise has a systematic error. This relative standard deviation keeps the coverage of the noisy
-# catalogues in docs/class-fractions.md.
+# noise has a systematic error. This is its relative standard deviation, which allows for the bias
+# that docs/class-fractions.md reports.
 NOISE_CORRECTION_ERROR = 0.15
 # The variance that a drift ε adds to a class's mean, in ε² × the variance of one sample. It was
 # chosen on the batches of docs/batches.md: 1/2 covered 85% of the fractions, and 1 nearly all.

@@ -22,7 +22,7 @@ from wineclass.models.predictor import Predictor, Samples, list_estimators, with
 
 FOLD_COUNT = 5
 
-type Progress = Callable[[float], object]
+type Progress = Callable[[float], object]  # gets the fraction done, and raises to cancel the work
 
 
 @dataclass(eq=False)

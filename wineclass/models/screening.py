@@ -6,8 +6,8 @@ from wineclass.core.text import quote_text
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
 
-MAX_SCREENED_ROWS = 500
-MAX_NAMED_FEATURES = 5
+MAX_SCREENED_ROWS = 500  # enough to tell whether most samples are affected
+MAX_NAMED_FEATURES = 5  # more get one sentence together
 MIN_DEVIATIONS = 4  # from a class's mean, in units of its spread and the sample's error
 MIN_RELATIVE_SPREAD = 1e-3  # the spread assumed for a feature that is constant in a class
 

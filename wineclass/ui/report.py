@@ -152,9 +152,11 @@ def _list_facts(data: Dataset, record: BatchRecord | None) -> dict[str, str]:
     elif model := record.model:
         model_facts = list_model_facts(model if model.scores else score_model(model))
         facts |= {title: text for title, text in model_facts.items() if title not in facts}
-        facts |= {"Classes": "", "Required columns": "", "Settings": repr(model.method)}
+        facts |= {"Classes": "", "Required columns": ""}
         if isinstance(model.method, Method):
             facts["Preprocessing"] = ", ".join(model.method.preprocessing) or "None"
+        else:  # a Method's name states its settings, but an estimator's does not
+            facts["Settings"] = repr(model.method)
         if model.uses_errors:
             model = model if record.priors is None else model.with_priors(record.priors)
             pairs = zip(model.classes, model.classifier.priors_, strict=True)
@@ -298,7 +300,11 @@ def _append_units(table: pd.DataFrame, units: Mapping[str, str]) -> pd.DataFrame
 def _render_comparison(comparison: Comparison) -> str:
     table, suspects = comparison.table, comparison.suspects
     folds = "Stratified cross-validation: {folds} folds, repeats {repeats}, seed {seed}."
-    methods = {name: repr(method) for name, method in comparison.plan.methods.items()}
+    methods = {
+        name: repr(method)
+        for name, method in comparison.plan.methods.items()
+        if not isinstance(method, Method)
+    }
     matrices = [
         render_figure(name, figures.confusion_matrix.spec(counts), *_get_matrix_size(counts))
         for name, counts in comparison.confusions.items()

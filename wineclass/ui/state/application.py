@@ -1,6 +1,5 @@
 """The application state, and the part of it that is stored with each table."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal, cast
 
@@ -12,6 +11,7 @@ from wineclass.data.dataset import Dataset
 from wineclass.data.splits import Split
 from wineclass.models.methods import Method, add_preprocessing
 from wineclass.models.model import Model
+from wineclass.models.model import Progress as Progress
 from wineclass.ui.scripts import Recorded, format_call, wc
 from wineclass.ui.state.caching import cache_by
 from wineclass.ui.state.sources import DataSource
@@ -28,7 +28,6 @@ MODEL_KEY = *BASE_MODEL_KEY, *SAMPLES_KEY, "method", "estimates_priors"
 
 type Settings = dict[str, Any]  # the JSON value of each of a view's controls
 type NonNegative = Annotated[float, Meta(ge=0)]
-type Progress = Callable[[float], object]  # gets the fraction done, and raises to cancel the work
 
 
 def ignore_progress(fraction: float) -> None:
