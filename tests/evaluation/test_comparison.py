@@ -186,10 +186,10 @@ def test_compare_live_intervals_exclude_impossible_scores():
     assert 0 < row["log_loss_low"] < row["log_loss"]
 
 
-def test_score_model_equals_compare():
+def test_score_model_equals_one_repeat_of_compare():
     scores = dict(wc.score_model(wc.fit_model(NEAREST, WINE)).scores)
     assert scores.pop("folds") == 5
-    assert scores == compare(WINE, [NEAREST]).table.iloc[0][list(scores)].to_dict()
+    assert scores == compare(WINE, [NEAREST], repeats=1).table.iloc[0][list(scores)].to_dict()
 
 
 def test_compare_notes_name_duplicate_rows():
