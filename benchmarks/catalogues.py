@@ -81,7 +81,8 @@ def score_shifted_mix(model, test, rng):
     """Yield one record per class, for one target catalogue with a random class mix."""
     class_indices = encode_class_indices(test, model.classes)
     fractions, rows = draw_shifted_rows(class_indices, rng)
-    samples, class_indices = test.take(rows), class_indices[rows]
+    # The rows are drawn and counted singly, even if they share a group such as a host star.
+    samples, class_indices = replace(test.take(rows), group_ids=None), class_indices[rows]
     mix = wc.estimate_class_mix(model, samples)
     report = wc.assess_representativeness(model, samples, mix)
     accuracy = np.mean(mix.samples.probabilities.argmax(axis=1) == class_indices)
