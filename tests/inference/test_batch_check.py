@@ -93,6 +93,11 @@ def test_check_batch_ignores_what_preprocessing_removes():
     assert not wc.check_batch(known, batch, ["snv"]).has_failed
 
 
+def test_check_batch_fails_on_values_whose_square_overflows():
+    batch = wc.Dataset(make_batch(1, a=20).X.assign(x=1e300))
+    assert wc.check_batch(make_batch(0, a=40), batch).unexplained == 1
+
+
 def test_check_batch_does_not_judge_single_rows():
     check = wc.check_batch(KNOWN, make_batch(1, foreign=4))
     assert (check.unexplained, "too few samples" in str(check)) == (0, True)

@@ -263,6 +263,8 @@ def _compare_tables(
 
     def compare(rows: Dataset, sample_rows: Dataset) -> _Difference:
         X, X_samples = (preprocess(table, steps, reference).values for table in (rows, sample_rows))
+        limit = float(np.finfo(np.float32).max)  # the variance of a larger value could overflow
+        X, X_samples = X.clip(-limit, limit), X_samples.clip(-limit, limit)
         return _measure_difference(X, class_indices, X_samples)
 
     if not (as_measured := compare(reference, samples)).unexplained:
