@@ -135,12 +135,13 @@ class ClassScatter:
         ridge_factor: float = 1.0,
         pooled: bool = False,
         min_variances: FloatArray | float = 0.0,
+        pooling: float = 0.5,
     ) -> list[Covariance]:
         """Return each class's covariance, (1 − ρ) (a_k S_k + (1 − a_k) S) + ρ T.
 
         This is regularized discriminant analysis (Friedman 1989). S is the pooled covariance, and
         T has its variances, raised to 1. A class of n_k specimens and d features keeps
-        a_k = (n_k − 1) / (n_k − 1 + d / 2) of its own covariance S_k.
+        a_k = (n_k − 1) / (n_k − 1 + pooling × d) of its own covariance S_k.
 
         Parameters
         ----------
@@ -150,13 +151,15 @@ class ClassScatter:
             Whether a_k is 0, so that all classes share one covariance.
         min_variances : float or ndarray of shape (n_features,), default=0.0
             Lower bounds on the variances, such as those of rounding.
+        pooling : float, default=0.5
+            The weight of the pooled covariance, in specimens per feature.
         """
         n_classes, n_features = self.means.shape
         ridge = max(ridge_factor * self.ridge, 1e-6)  # bounds the condition number
         if pooled:
             mixing = self._pooling_weights[None]
         else:
-            own = (self._specimen_counts - 1) / (self._specimen_counts - 1 + n_features / 2)
+            own = (self._specimen_counts - 1) / (self._specimen_counts - 1 + pooling * n_features)
             mixing = np.diag(own) + np.outer(1 - own, self._pooling_weights)
         mixing = (1 - ridge) * mixing  # row k has the coefficient of each class's S
         eigenvalues, axes = np.linalg.eigh(np.tensordot(mixing, self._cores, 1))

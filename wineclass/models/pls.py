@@ -22,7 +22,7 @@ from wineclass.preprocessing.channels import get_channel_positions
 
 MAX_COMPONENTS = 20
 FOLD_COUNT = 5
-MAX_LOGIT_SCALE = np.e  # a discriminant is rarely underconfident, so it is sharpened little
+MAX_LOGIT_SCALE = np.exp(1)  # a discriminant is rarely underconfident, so it is sharpened little
 
 
 class PLSDAClassifier(ClassifierMixin, BaseEstimator):

@@ -273,6 +273,7 @@ class Predictor:
     ) -> None:
         measurements, classifier = self._fit_transformers(data), self.classifier
         optional = {"sample_weight": data.weights, "groups": data.groups}
+        optional["is_control"] = data.is_control
         optional["callback"] = fit_params.pop("callback", None)
         if validation is not None and len(validation) and has_fit_parameter(classifier, "X_val"):
             optional |= {"X_val": self.transform(validation).X, "y_val": validation.labels}

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from wineclass.core import inputs
 from wineclass.core.estimators import restore_on_failure
@@ -145,6 +145,7 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
         *,
         limits: Any = None,
         error_covariances: ArrayLike | None = None,
+        is_control: ArrayLike | None = None,
     ) -> Self:
         """Fit on a training table. A fit that fails leaves the estimator unchanged.
 
@@ -164,6 +165,8 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
             Marks censored training values, as in `predict_proba`.
         error_covariances : array-like of shape (n_samples, n_features, n_features), default=None
             Correlated errors of the training values, as in `predict_proba`.
+        is_control : array-like of shape (n_samples,), default=None
+            Marks rows that were measured with the new batch. They calibrate its typicality.
 
         Examples
         --------
@@ -177,13 +180,14 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
         positions = pd.RangeIndex(values.shape[1])
         self._features = X.columns if isinstance(X, pd.DataFrame) else positions
         table = self._check_measurements(values, errors, limits, error_covariances)
+        if is_control is not None:
+            is_control = np.asarray(is_control, bool)
+            check_consistent_length(values, is_control)
         with limit_blas_threads():
             training = self._prepare_table(table, y, sample_weight, groups)
-            settings, distance_ridge = self._search_settings(training)
+            settings = self._search_settings(training)
             self._ensemble = Ensemble(training, settings)
-            # The plain formula cannot classify held-out rows, which may have no errors.
-            kernel = settings.kernel if settings.kernel.smoothing else tuning.SINGLE_GAUSSIAN
-            self._typicality = TypicalityModel(training, kernel, distance_ridge)
+            self._typicality = TypicalityModel(training, is_control)
         self.shape_, self.smoothing_ = settings.kernel.shape, float(settings.kernel.smoothing)
         self.feature_ranking_ = np.argsort(-training.scaler.separation, kind="stable")
         return self
@@ -265,13 +269,12 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
             "samples."
         ]
 
-    def _search_settings(self, training: TrainingSet) -> tuple[Settings, float]:
-        """Keep the held-out predictions, and return the settings and the ridge for distances."""
+    def _search_settings(self, training: TrainingSet) -> Settings:
+        """Keep the held-out predictions, and return the settings."""
         folds = tuning.make_tuning_folds(training)
-        distance_ridge = tuning.choose_distance_ridge(folds)
         self._held_out = self._mixture_held_out = None
         if self.smoothing == 0:
-            return Settings(KernelSetting("round", 0.0)), distance_ridge
+            return Settings(KernelSetting("round", 0.0))
         smoothing = None if self.smoothing == "auto" else float(self.smoothing)
         shapes = list(tuning.WIDTHS_BY_SHAPE) if self.shape == "auto" else [self.shape]
         kernel = tuning.choose_kernel(folds, shapes, smoothing, len(training))
@@ -281,7 +284,7 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
             self._held_out = self._mixture_held_out = mixture
             if self.ensemble and smoothing is None and self.shape == "auto":
                 settings, self._held_out = choose_experts(training, kernel, folds, samples, mixture)
-        return settings, distance_ridge
+        return settings
 
     @property
     def expert_weights_(self) -> pd.DataFrame:

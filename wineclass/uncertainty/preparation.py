@@ -103,6 +103,8 @@ def prepare_training_set(
         rows = replace(rows, label_free_values=_impute_without_labels(rows))
     if stated.limits is not None:
         rows = replace(rows, censoring=_find_censoring(rows, stated))
+    if len(np.unique(rows.groups)) <= len(rows) / 2:  # the replicates are marked already
+        return rows
     return replace(rows, groups=group_near_duplicates(rows.values, rows.classes, rows.groups))
 
 

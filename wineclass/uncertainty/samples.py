@@ -132,6 +132,8 @@ class WithinClassScaler:
     ----------
     is_constant, is_empty
         Whether a feature has at most one measured value, or no value at all.
+    has_unstated_limit
+        Whether a feature was never detected, and its detection limit is given as 0.
     noise_variances
         The median squared error σ² of the training cells, in scaled units.
     resolution_variances
@@ -153,6 +155,8 @@ class WithinClassScaler:
         self._origin, self._unit, resolution, is_compressed = np.array(mappings).T
         self._is_compressed = is_compressed > 0
         self.is_constant, self.is_empty = resolution == 0, np.isnan(X).all(axis=0)
+        is_undetected = ~self.is_empty & ~is_measured.any(axis=0)
+        self.has_unstated_limit = is_undetected & (self._origin == 0)
         rounding = resolution**2 / 12  # the variance of a uniform distribution over one step
 
         values = np.nan_to_num(self._map_values(X), copy=False)
@@ -240,7 +244,7 @@ def _choose_mapping(
     if compress_tails and len(levels) >= MIN_TAIL_LEVELS:
         percentiles = np.array([5, 25, 50, 75, 95])
         low, lower, median, upper, high = levels[percentiles * len(levels) // 100]
-        deviation = ((levels - minimum) / extent).std()
+        deviation = ((levels[1:-1] - minimum) / extent).std()  # one outlier is no tail
         if deviation > LONG_TAIL_RATIO * (upper - lower) / extent / NORMAL_IQR:
             # asinh is linear from the short end to its quartile, and logarithmic beyond.
             origin, quartile = (low, lower) if high - median > median - low else (high, upper)

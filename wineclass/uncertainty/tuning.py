@@ -14,7 +14,6 @@ from wineclass.uncertainty.mixture import (
     MIXTURE_FLOOR,
     KernelSetting,
     build_kernels,
-    compute_log_densities,
     compute_log_likelihoods,
     compute_log_posterior,
     should_use_threads,
@@ -36,7 +35,6 @@ WIDTHS_BY_SHAPE = {
 }
 RIDGE_FACTORS = (1e-4, 1e-3, 0.01, 0.1, 1.0)  # OAS shrinks too much for smooth spectra
 LOSS_TOLERANCE = 0.002  # log-losses this close are a tie: far below their sampling error
-SINGLE_GAUSSIAN = KernelSetting("class-shaped", 1.0)
 
 
 def make_tuning_folds(training: TrainingSet) -> list[Fold]:
@@ -63,16 +61,6 @@ def choose_kernel(
             if start in coarse.losses:
                 starts[index] = min(start, coarse.select_setting([start.shape]))  # the narrower
     return search.find_setting(starts, tune_width=smoothing is None)
-
-
-def choose_distance_ridge(folds: list[Fold]) -> float:
-    """Return the ridge factor for Mahalanobis distances: a tenth of the most likely one.
-
-    A larger ridge hides outliers in the directions of low variance, and makes large errors look
-    atypical in the others.
-    """
-    search = SettingSearch(list(map(FoldScorer, folds)), FoldScorer.compute_negative_log_likelihood)
-    return search.descend(SINGLE_GAUSSIAN, "ridge_factor", RIDGE_FACTORS).ridge_factor / 10
 
 
 class FoldScorer:
@@ -103,11 +91,6 @@ class FoldScorer:
             return compute_log_losses(posterior + MIXTURE_FLOOR, self._classes)
 
         return float(self.weights @ (compute_losses(self._exact) + compute_losses(self._noisy)) / 2)
-
-    def compute_negative_log_likelihood(self, setting: KernelSetting) -> float:
-        """Return the total for the exact rows, each under its own class."""
-        densities = compute_log_densities(build_kernels(self._training, setting), self._exact)
-        return -float(self.weights @ densities[np.arange(len(densities)), self._classes])
 
 
 class SettingSearch:
