@@ -39,7 +39,9 @@ from .inference.replicates import apply_model_per_sample as apply_model_per_samp
 from .inference.replicates import verify_claims_per_sample as verify_claims_per_sample
 from .inference.representativeness import assess_representativeness as assess_representativeness
 from .inference.selection import select_by_purity as select_by_purity
+from .inference.suspects import find_suspects as find_suspects
 from .inference.verify import verify_file as verify_file
+from .inference.verify import verify_samples as verify_samples
 from .io import read_samples as read_samples
 from .io import read_table as read_table
 from .models.fitting import apply_model as apply_model

@@ -86,7 +86,8 @@ def test_verify_report_shows_results_and_validation():
     assert facts["SHA-256 of the samples"] == compute_checksum("new.csv")
     assert facts["Significance level"] == "0.1"
     assert "<td>A</td><td>setosa</td><td>yes</td><td>consistent</td>" in page
-    assert re.findall("<figcaption>(.+?)<", page) == ["Claims of setosa", "Detection of blends"]
+    expected = ["Claims of setosa", "B, claimed as setosa: other class", "Detection of blends"]
+    assert re.findall("<figcaption>(.+?)<", page) == expected
     expected = wc.cross_validate_claims(ClaimVerifier(wc.read_table("known.csv")), 0.1).classes
     assert f"<td>virginica</td><td>25</td><td>{expected['sensitivity'].iloc[2]:.1%} (" in page
 

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -80,3 +82,44 @@ def test_verify_refuses_invalid_input(tmp_path, arguments, message):
     assert result.exit_code == 1
     assert message in result.stderr
     assert not (tmp_path / "out.csv").exists()
+
+
+@pytest.mark.slow
+def test_verify_names_suspects_and_takes_decisions():
+    labels = IRIS.y.mask(IRIS.X.index == 120, "setosa")
+    IRIS.X.assign(id=[f"f{n}" for n in range(150)], Species=labels).to_csv("known.csv", index=False)
+    command = "verify known.csv new.csv --claim setosa -o out.csv"
+    assert "“f119” (fits “v" in run_command(command).stderr
+    assert pd.read_csv("out.csv")["accepted"].tolist() == [True, True, False]
+    for option, note in [
+        ("--exclude f119", "Excluded by the user: “f119”"),
+        ("--relabel f119=virginica", "“f119” from “setosa” to “virginica”"),
+        ("--keep-suspects", "kept all suspect"),
+    ]:
+        output = run_command(f"{command} {option}").stderr
+        assert note in output
+        assert "“f119” (fits" not in output
+
+
+@pytest.mark.parametrize("cell", ["OVER", "inf", "2 500 mg", "5..1"])
+def test_verify_does_not_accept_an_unreadable_or_over_range_cell(cell):
+    samples = IRIS.X[:8].astype(object)
+    samples.iloc[1, 2] = cell
+    samples.to_csv("new.csv", index=False)
+    run_command("verify authentic.csv new.csv -o out.csv")
+    assert pd.read_csv("out.csv")["accepted"].tolist()[:2] == [True, False]
+
+
+@pytest.mark.slow
+def test_verify_measures_rates_from_true_classes_in_every_chunk(monkeypatch):
+    IRIS.X.assign(truth=IRIS.y).iloc[::2].to_csv("new.csv", index=False)
+    command = "verify authentic.csv new.csv -o out.csv --report report.html"
+    run_command(command)
+    whole = pd.read_csv("out.csv")
+    monkeypatch.setattr("wineclass.io.samples.CHUNK_CELLS", 50)
+    output = run_command(command).stderr
+    pd.testing.assert_frame_equal(pd.read_csv("out.csv"), whole)
+    accepted_count = whole["accepted"][:25].sum()
+    assert f"{accepted_count} of 25 genuine samples are accepted" in output
+    assert "50 of 50 false samples are rejected (specificity 100%)" in output
+    assert "Measured sensitivity and specificity" in Path("report.html").read_text("utf-8")

@@ -19,6 +19,7 @@ import wineclass as wc
 from wineclass import Dataset, Method, compare
 from wineclass.evaluation import comparison
 from wineclass.evaluation.comparison import compare_live, default_methods
+from wineclass.inference.suspects import find_suspects
 
 WINE = wc.load_wine()
 NEAREST, DISCRIMINANT = Method("neighbors"), Method("linear_discriminant")
@@ -231,8 +232,8 @@ def test_comparison_suspects_finds_mislabels():
     y.iloc[[10, 170]] = "cultivar 3", "cultivar 1"
     result = compare(replace(WINE, y=y), [NEAREST, DISCRIMINANT, MAJORITY])
     suspects = result.suspects.set_index("position")
-    assert suspects.loc[10].tolist() == [11, "cultivar 3", "cultivar 1", 1]
-    assert suspects.loc[170].tolist() == [171, "cultivar 1", "cultivar 3", 1]
+    assert suspects.loc[10].tolist() == [11, "cultivar 3", "cultivar 1", 1, "fits another class"]
+    assert suspects.loc[170].tolist() == [171, "cultivar 1", "cultivar 3", 1, "fits another class"]
     assert len(suspects) < 10
     assert result.notes == ["Rows without a label are left out (2)."]
 
@@ -311,7 +312,7 @@ def test_compare_live_yields_valid_partial_results():
     for step in steps[:-1]:
         assert "leads so far" in step.summary
         assert step.confusions
-        assert step.suspects["wrong_share"].between(0.5, 1).all()
+        assert step.suspects["id"].tolist() == find_suspects(WINE).index.tolist()
     whole = compare(WINE, [NEAREST, DISCRIMINANT], folds=3, repeats=1)
     pd.testing.assert_frame_equal(get_scores(steps[-1]), get_scores(whole))
 

@@ -1,9 +1,11 @@
 import pickle
+import re
 from copy import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import wineclass as wc
 from wineclass.inference.blends import blend_samples
@@ -109,8 +111,8 @@ def test_verify_claims_single_class_spectra():
     verifier = fit_verifier(wc.fit_model(method, make_spectra(80, 0, 60)))
     pure = make_spectra(200, 1, 60)
     results = wc.verify_claims(verifier, pure, 60)
-    distances = results["score_distance"] + results["orthogonal_distance"]
-    assert results["accepted"].equals(distances < verifier.get_distance_limit(60))
+    joint = np.logaddexp(results["distance_score"], results["adulterant_score"])
+    assert results["accepted"].equals(joint < verifier.get_joint_scores(60, 0.05))
     assert results["accepted"].mean() > 0.88
     noise = np.random.default_rng(2).normal(0, 0.03, pure.X.shape)
     noisy = wc.Dataset(pure.X + noise, errors=np.full(noise.shape, 0.03))
@@ -125,7 +127,7 @@ def test_verify_claims_replicates_count_once_in_small_class():
     with pytest.warns(UserWarning, match="12 specimens, and a test at 5% needs 19"):
         assert not wc.verify_claims(verifier, HAZEL, "olive")["accepted"].any()
     assert verifier.verify(OLIVE, "olive")["accepted"].mean() > 0.85
-    assert not verifier.describe_small_classes(alpha=0.1)
+    assert not verifier.list_notes(alpha=0.1)
 
 
 @pytest.mark.parametrize(
@@ -187,12 +189,12 @@ def test_verify_outlier_of_the_other_class_is_not_a_blend(verifier):
     # Orthogonal to every blend. In four dimensions, 1% of samples lie beyond 3.6 deviations.
     X = MEANS["hazel"] + np.outer([0, 4.6], [0, 0.555, 0, -0.832])
     results = verifier.verify(wc.Dataset(pd.DataFrame(X, columns=list("abcd"))), "olive")
-    assert results["finding"].tolist() == ["blend", "outlier"]
+    assert results["finding"].tolist() == ["other class", "outlier"]
 
 
 @pytest.mark.slow
 def test_cross_validate_claims_simulates_assumed_and_stated_errors():
-    verifier = ClaimVerifier(make_oils(60, 0, ["olive", "hazel"]))
+    verifier = ClaimVerifier(make_oils(400, 0, ["olive", "hazel"]))
 
     def validate(**errors):
         classes, detection = wc.cross_validate_claims(verifier, fractions=[0.3], folds=2, **errors)
@@ -207,9 +209,11 @@ def test_cross_validate_claims_simulates_assumed_and_stated_errors():
     assert validate(samples=wc.with_errors(OLIVE, "20%"), error="20%") == validate(error="20%")
 
 
-def test_verify_class_of_one_specimen_is_only_an_adulterant():
+def test_verify_class_of_one_specimen_gives_no_fraction():
     verifier = ClaimVerifier(make_oils(30, 0).take(slice(31)))
-    assert verifier.verify(HAZEL.take([0]), "olive")["adulterant"].item() == "hazel"
+    result = verifier.verify(HAZEL.take([0]), "olive").iloc[0]
+    assert (result["finding"], result["plausible_adulterants"]) == ("outlier", "hazel")
+    assert result[["adulterant", "fraction", "fraction_high"]].isna().all()
     with pytest.raises(wc.InputError, match="at least 5"):
         verifier.verify(HAZEL, "hazel")
 
@@ -224,3 +228,132 @@ def test_verify_power_with_half_as_many_features_as_specimens():
     pure_rate, shifted_rate = np.mean(rates, axis=0)
     assert 0.9 < pure_rate < 0.99
     assert shifted_rate < 0.2
+
+
+def make_table(X, labels="a", **parts):
+    labels = np.repeat(labels, len(X) // np.size(labels))
+    return wc.Dataset(pd.DataFrame(X).rename(columns="x{}".format), labels, **parts)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("specimen_count", "feature_count", "labels"),
+    [(20, 4, ["a"]), (20, 100, ["a"]), (30, 6, ["a", "b", "c"]), (7, 3, ["a"]), (7, 100, ["a"])],
+)
+def test_verify_level_on_clean_tables(specimen_count, feature_count, labels):
+    rng, rates = np.random.default_rng(0), []
+    for _ in range(60 // len(labels)):
+        means = rng.normal(0, 3, (len(labels), feature_count))
+        verifier = ClaimVerifier(make_table(rng.normal(means.repeat(specimen_count, 0)), labels))
+        samples = make_table(rng.normal(means[0], size=(200, feature_count)))
+        rates.append(np.mean(verifier.compute_p_values(samples, "a") <= 0.05))
+    assert np.mean(rates) < 0.05 + 2 * stats.sem(rates)
+
+
+def test_verify_unknown_adulterant_beside_other_classes(verifier):
+    # The shift of 2.8 is orthogonal to both blends. The χ² test with known parameters rejects 59%.
+    shifted = wc.Dataset(OLIVE.X + 2.8 * np.array([0, 0.555, 0, -0.832]))
+    assert (verifier.compute_p_values(shifted, "olive") <= 0.05).mean() > 0.4
+
+
+@pytest.mark.parametrize("specimen_count", [5, 9, 15])
+@pytest.mark.parametrize("feature_count", [2, 80])
+def test_verify_gross_deviation_in_small_class(specimen_count, feature_count):
+    rng = np.random.default_rng(specimen_count)
+    verifier = ClaimVerifier(make_table(rng.normal(size=(specimen_count, feature_count))))
+    samples = make_table(rng.normal(30, size=(20, feature_count)))
+    assert (verifier.verify(samples, "a")["finding"] == "outlier").all()
+    assert "would pass" in verifier.list_notes()[-1]
+
+
+def test_list_notes_states_pass_rate_of_close_class():
+    X = np.random.default_rng(0).normal(np.repeat([[0], [1], [9]], 300, axis=0))
+    verifier = ClaimVerifier(make_table(X, ["a", "b", "c"]))
+    note = verifier.list_notes(labels=["a"])[-1]
+    rate = int(re.search(r"(\d+)% of “b”", note)[1]) / 100
+    # It lies between the rates of the one-sided and the two-sided test.
+    assert stats.norm.cdf(0.645) - 0.07 < rate < stats.norm.cdf(0.96) + 0.07
+    assert "“c”" not in note
+    assert "passes" not in "".join(verifier.list_notes(labels=["c"]))
+
+
+@pytest.mark.parametrize(("limit", "detected"), [(0.05, 0.2), (0, 2500), (0, 1e-4)])
+@pytest.mark.parametrize("is_logged", [False, True])
+def test_verify_detection_of_undetected_marker(limit, detected, is_logged):
+    def add_marker(data, value, flag):
+        X = data.X.assign(melamine=value)
+        return wc.Dataset(X, data.y, limits=X[["melamine"]] * 0 + flag)
+
+    data = add_marker(OLIVE.take(slice(60)), limit, -1)
+    verifier = ClaimVerifier(data.log_scale(["melamine"] if is_logged else []))
+    samples = OLIVE.take(slice(60, 260))
+    assert verifier.verify(add_marker(samples, limit, -1), "olive")["accepted"].mean() > 0.88
+    results = verifier.verify(add_marker(samples, detected, 0), "olive")
+    assert set(results["finding"]) == {"outlier"}
+    assert set(results["deviating_feature"]) == {"melamine"}
+
+
+def test_verify_unreadable_cell_is_never_accepted(verifier):
+    X = pd.DataFrame([[30, 30, 30, np.nan], [60, 30, 30, np.nan]], columns=list("abcd"))
+    results = verifier.verify(wc.Dataset(X, has_unreadable_cells=[True, True]), "olive")
+    assert results["finding"].tolist() == ["not tested: unreadable value", "outlier"]
+    assert not results["accepted"].any()
+
+
+def test_verify_names_adulterants_only_where_they_fit():
+    means = np.array([[0, 0, 0], [20, 0, 0], [20, 0.5, 0], [0, 0, 20]])
+    rng, labels = np.random.default_rng(0), ["beef", "pork", "chicken", "lamb"]
+    verifier = ClaimVerifier(make_table(rng.normal(means.repeat(40, axis=0)), labels))
+    samples = make_table([[0, 0, 0], [8, 0, 0], [0, 0, 20], [8, -9, 0]])
+    results = verifier.verify(samples, "beef").fillna({"plausible_adulterants": ""})
+    assert results["finding"].tolist() == ["consistent", "blend", "other class", "outlier"]
+    assert results["plausible_adulterants"].tolist() == ["", "chicken|pork", "lamb", ""]
+    assert results["adulterant"].isna().tolist() == [True, False, False, True]
+    assert results["fraction"].isna().tolist() == [True, False, False, True]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("missing_rate", [0, 0.3])
+def test_verify_interval_coverage_with_gaps_in_training(missing_rate):
+    rng, blends, covered = np.random.default_rng(0), blend_samples(OLIVE, HAZEL, 0.4), []
+    for seed in range(8):
+        data = make_oils(40, seed)
+        data = replace(data, X=data.X.mask(rng.random(data.X.shape) < missing_rate))
+        results = ClaimVerifier(data).verify(blends, "olive").query("finding == 'blend'")
+        covered.extend((results["fraction_low"] <= 0.4) & (results["fraction_high"] >= 0.4))
+    assert len(covered) > 3000
+    assert np.mean(covered) > 0.94
+
+
+def test_verify_independent_of_row_order_and_units():
+    rng, names = np.random.default_rng(0), [f"mz_{mass}" for mass in range(40, 65)]
+    X = pd.DataFrame(rng.normal(np.repeat([[0], [1]], 30, axis=0), size=(60, 25)), columns=names)
+    data = wc.Dataset(X, np.repeat(["a", "b"], 30))
+    samples = wc.Dataset(pd.DataFrame(rng.normal(0.3, size=(50, 25)), columns=names))
+    expected = ClaimVerifier(data).verify(samples, "a")
+    factors = np.where(X.columns == "mz_43", 1e7, 1)
+    changed = replace(data, X=X * factors).take(rng.permutation(60))
+    results = ClaimVerifier(changed).verify(wc.Dataset(samples.X * factors), "a")
+    pd.testing.assert_frame_equal(results, expected, atol=1e-5)
+
+
+def test_compute_residuals_matches_regression_on_other_features():
+    rng = np.random.default_rng(0)
+    first = rng.normal(size=2000)
+    verifier = ClaimVerifier(make_table(np.c_[first, 0.8 * first + rng.normal(0, 0.6, 2000)]))
+    residuals = verifier.compute_residuals(make_table([[2.0, -1.0]]), "a")
+    np.testing.assert_allclose(residuals["from_mean"], [2, -1], rtol=0.08)
+    np.testing.assert_allclose(residuals["from_others"], [2.8 / 0.6, -2.6 / 0.6], rtol=0.08)
+
+
+def test_verify_controls_calibrate_a_shifted_batch():
+    def shift(data):
+        return replace(data, X=(data.X - 30) * 1.5 + [33, 30, 27, 30])
+
+    training, batch = OLIVE.take(slice(150)), shift(OLIVE.take(slice(180, None)))
+    assert fit_verifier(training).verify(batch, "olive")["accepted"].mean() < 0.4
+    updated = fit_verifier(training, controls=shift(OLIVE.take(slice(150, 180))))
+    assert updated.verify(batch, "olive")["accepted"].mean() > 0.88
+    assert not updated.verify(wc.Dataset(batch.X + np.array([0, 15, 0, 0])), "olive")[
+        "accepted"
+    ].any()

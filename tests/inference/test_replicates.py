@@ -120,7 +120,7 @@ def test_per_sample_decisions_match_p_values_and_unanimous_rows(kind):
     assert results.index.tolist() == list(range(100))
     assert results["accepted"].equals(results["p_value"] > 0.05)
     assert results["accepted"].equals(results["finding"] == "consistent")
-    assert results["fraction"].isna().equals(results["finding"] == "outlier")
+    assert results["fraction"].notna().equals(results["finding"].isin(["blend", "other class"]))
     assert not results["accepted"][~is_any_accepted].any()
     verdicts = assess_specimens(model, scans)
     assert (verdicts["verdict"] == "none").equals(verdicts["typicality"] < 0.05)
@@ -132,7 +132,7 @@ def test_per_sample_rejects_outliers_whose_mean_is_typical():
     scans = wc.Dataset(X, group_ids=["x", "x"])
     assert assess_specimens(model, scans)["verdict"].item() == "none"
     result = verify_claims_per_sample(verifier, scans, 0).iloc[0]
-    assert (result["accepted"], result["finding"]) == (False, "outlier")
+    assert (result["accepted"], result["finding"]) == (False, "replicates differ")
     assert np.isnan(result["fraction"])
 
 
@@ -171,15 +171,37 @@ def test_per_sample_results_flag_disagreement():
     ):
         assert results["replicates_disagree"].to_dict() == {"x": False, "y": True}
         assert results["replicate_count"].tolist() == [2, 2]
-    with pytest.raises(wc.InputError, match="“y” have different claims"):
-        verify_claims_per_sample(verifier, scans, [0, 0, 0, 1])
+    findings = verify_claims_per_sample(verifier, scans, [0, 0, 0, 1])["finding"]
+    assert findings.to_dict() == {"x": "consistent", "y": "not tested: conflicting claims"}
+
+
+@pytest.mark.parametrize("kind", ["table", "spectra"])
+def test_per_sample_one_foreign_row_among_six(kind):
+    _, verifier = fit_models(kind)
+    scans, foreign = (simulate_scans(kind, 30, 6, fraction=f, seed=9) for f in (0, 1))
+    X = scans.X.copy()
+    X.iloc[::6] = foreign.X.iloc[::6]
+    results = verify_claims_per_sample(verifier, wc.Dataset(X, group_ids=scans.group_ids), 0)
+    assert set(results["finding"]) == {"replicates differ"}
+    assert not results["accepted"].any()
+
+
+def test_per_sample_scatter_is_that_of_the_training_replicates():
+    training = simulate_scans("table", 40, 3, scan_share=0.01)
+    verifier = fit_verifier(wc.Dataset(training.X, [0] * 120, group_ids=training.group_ids))
+    repeated = simulate_scans("table", 100, 3, scan_share=0.01, seed=1)
+    assert verify_claims_per_sample(verifier, repeated, 0)["accepted"].mean() > 0.88
+    # Each row is a genuine sample, but they are not of one specimen.
+    mixed = simulate_scans("table", 100, 3, scan_share=1, seed=2)
+    assert (verify_claims_per_sample(verifier, mixed, 0)["finding"] == "replicates differ").all()
 
 
 def test_replicate_without_a_claim_has_that_of_its_specimen():
     X = pd.DataFrame([[30.0, 30, 30, 30], [30.5, 30, 30, 30]] * 2, columns=list("abcd"))
     scans, verifier = wc.Dataset(X, group_ids=["x", "x", "y", "y"]), fit_models("table")[1]
     results = verify_claims_per_sample(verifier, scans, [None, 0, None, None])
-    assert results.loc["x"].equals(verify_claims_per_sample(verifier, scans, 0).loc["x"])
+    expected = verify_claims_per_sample(verifier, scans, 0)
+    pd.testing.assert_frame_equal(results[:1], expected[:1], check_dtype=False)
     assert results.loc["y", "finding"] == "not tested: no claim"
 
 

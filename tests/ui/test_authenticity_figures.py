@@ -1,20 +1,28 @@
+import warnings
+
 import numpy as np
 import pandas as pd
+import pytest
 
 import wineclass as wc
 from wineclass.inference.claims import ClaimVerifier
 from wineclass.ui import figures
 
 
-def test_plot_acceptance_boundary_separates_distances():
+@pytest.mark.parametrize("per_sample", [False, True])
+@pytest.mark.parametrize("classes", [[2], [1, 2, 3]])
+def test_plot_acceptance_agrees_with_every_decision(classes, per_sample):
     wines = wc.load_wine()
-    verifier = ClaimVerifier(wines.take(wines.y == 2))
-    results = verifier.verify(wines, 2)
-    boundary, training, accepted, _, outliers = figures.plot_acceptance(verifier, 2, results).data
-    assert (len(training.x), len(accepted.x) + len(outliers.x)) == (71, 178)
-    for trace, is_inside in (accepted, True), (outliers, False):
-        heights = np.interp(trace.x, boundary.x, boundary.y)
-        assert ((trace.y < heights) == is_inside).all()
+    verifier = ClaimVerifier(wines.take(wines.y.isin(classes)).take(slice(0, None, 2)))
+    verify = wc.verify_claims_per_sample if per_sample else wc.verify_claims
+    with warnings.catch_warnings(action="ignore"):
+        results = verify(verifier, wc.Dataset(wines.X, group_ids=np.arange(178) // 2), 2)
+    boundary, _, *traces, names = figures.plot_acceptance(verifier, 2, results).data
+    assert sum(len(trace.x) for trace in traces) == len(results)
+    for trace in traces:
+        heights = np.interp(trace.x, boundary.x, boundary.y, right=-np.inf)
+        assert ((trace.y < heights) == trace.name.startswith("accepted")).all()
+    assert list(names.text) == results.index[~results["accepted"]][:12].astype(str).tolist()
 
 
 def test_plot_spectra_descending_axis_gaps_and_escaped_labels():

@@ -29,7 +29,11 @@ def test_claims_from_a_column(user, table):
     assert results["batch"].tolist() == list("wxyz")
     assert not results["accepted"].iloc[0]
     assert user.get_content("acceptance")["title"] == "Acceptance plot of class kind 1"
-    assert user.run_script()[0]["results"].equals(results)
+    assert user.run_script()[0]["record"].results.equals(results)
+    assert user.get_content("residuals")["title"].startswith("Sample s000 (")
+    user.click_card("claims", row=2)
+    assert user.get_content("residuals")["title"] == "Sample s002 (consistent) against class kind 2"
+    assert user.get_content("acceptance")["title"] == "Acceptance plot of class kind 2"
     report = user.download_file(view.downloads["report"]).decode()
     assert "Verification of new.csv" in report
     assert "s003" in report
@@ -45,7 +49,7 @@ def test_claims_per_sample(user, table):
     view = user.set_controls(per_sample=True, claim="class kind 0")
     assert user.get_numbers("claims")["replicates_disagree"].to_dict() == {"a": False, "b": True}
     assert "The replicates of 1 disagree." in view.summary.sentence
-    assert user.run_script()[0]["results"].equals(user.get_numbers("claims"))
+    assert user.run_script()[0]["record"].results.equals(user.get_numbers("claims"))
 
 
 def test_claims_asks_for_a_missing_claim(user, table):
@@ -66,17 +70,16 @@ def test_claims_page_and_report_agree_on_incomplete_rows(user, table):
     view = user.upload_file("new.csv", samples)
     assert user.get_selected_label("claim") == "declared (column)"
     assert view.summary.sentence == (
-        "2 of 3 claims accepted, 1 on too few values to exclude a blend. Rejected: 1 blend. "
-        "Not tested: 2 samples."
+        "2 of 3 claims accepted, 1 on too few values to exclude a blend. Rejected: 1 as "
+        "“other class”. Not tested: 2 samples."
     )
     notes = " ".join(user.get_content("notes")["lines"])
     assert "“n.d.” is treated as missing" in notes
-    assert "can still be rejected as a blend" in notes
     rows = format_cells(format_claim_table(results := user.get_numbers("claims")))
     assert set(format_claim_table(results.assign(p_value=1e-6))["p-value"]) == {"<0.0001"}
     p_value = f"{results['p_value'].iloc[4]:.4f}"
     assert rows[0][4:6] == ["", ""]
-    assert rows[4][2:5] == ["blend, or entirely another class", p_value, "kind 1"]
+    assert rows[4][2:5] == ["other class", p_value, "kind 1"]
     report = user.download_file(view.downloads["report"]).decode().replace(" class=long", "")
     for name, row in zip("abcde", rows, strict=True):
         assert "</td><td>".join([name, *map(escape, row[:4])]) in report
@@ -117,7 +120,7 @@ def test_one_class_table_verifies_claims(script_user, has_label):
     user.upload_file("new.csv", samples)
     results = user.get_numbers("claims")
     assert results["accepted"].tolist() == [True, False]
-    assert user.run_script()[0]["results"].equals(results)
+    assert user.run_script()[0]["record"].results.equals(results)
     for view in VIEWS:
         if view.uses_table:
             user.app.store.handle_event(user.app.store.open_page, view.page, view.title)
@@ -127,3 +130,31 @@ def test_one_class_table_verifies_claims(script_user, has_label):
                 assert "has only one class" in user.view.summary.sentence
     view = user.open_view("New samples", "Model file")
     assert len(wc.load_model(user.download_file(view.downloads["model"])).classes) == 1
+
+
+def test_suspect_decisions_reach_the_model_the_report_and_a_reload(script_user):
+    user, table = script_user, make_table(75, 6)
+    table.loc[[0, 3], "class"] = "kind 2"
+    user.upload_table(table)
+    user.open_view("Your table", "Suspect rows")
+    user.assert_complete()
+    ids = user.get_numbers("suspects").index.tolist()
+    for row_id, value in ("s000", "exclude"), ("s003", "relabel as kind 0"):
+        user.click_card(
+            "suspects", event="edit", row=ids.index(row_id), column="decision", value=value
+        )
+        user.assert_complete()
+    assert user.get_numbers("suspects").index.tolist() == ids
+    user.run_script()
+    user.reload()
+    assert user.state.data.y["s003"] == "kind 0"
+    assert "s000" not in user.state.data.X.index
+    user.open_view("New samples", "Claims")
+    user.upload_file("new.csv", table[1:3].assign(declared="kind 1"))
+    view = user.set_controls(claim="column declared")
+    assert "1 of 1 genuine samples are accepted" in view.summary.note
+    report = user.download_file(view.downloads["report"]).decode()
+    assert "Excluded by the user: “s000”" in report
+    view = user.open_view("New samples", "Model file")
+    model = wc.load_model(user.download_file(view.downloads["model"]))
+    assert model.data.review.relabelled == (("s003", "kind 2", "kind 0"),)

@@ -124,8 +124,11 @@ def test_network_diagram_limits_units_and_shows_a_cascade(user, network):
 
 
 @pytest.mark.slow
-def test_compare_runs_a_pin_and_explains_a_suspect_without_it(user):
-    user.select_table("iris")
+def test_compare_runs_a_pin_and_explains_a_suspect_without_it(script_user):
+    user = script_user
+    table = make_table(60)
+    table.loc[0, "class"] = "kind 1"
+    user.upload_table(table)
     user.open_page("Neighbors", metric="cosine", n_neighbors=7)
     user.click_button("pin")
     user.open_page("Compare", repeats=1)

@@ -10,12 +10,13 @@ import pytest
 
 import wineclass as wc
 from tests.ui.user import make_spectra, make_table
-from wineclass.inference import claims, label_shift
+from wineclass.inference import label_shift, suspects
 from wineclass.models import model as model_module
 from wineclass.models.storage import encode_model
 from wineclass.ui import app
 from wineclass.ui.pages import VIEWS, compare, kmeans, method_choice, regions, uncertainty
 from wineclass.ui.widgets import controls
+from wineclass.uncertainty import class_model
 
 ACTION_COUNT = 300
 FAST_METHODS = "Neighbors (euclidean)", "Linear discriminant"
@@ -24,7 +25,8 @@ SLOW_CONTROLS |= {"max_epochs", "table_index"}
 # The walk tests the state, not the precision of results, so each computation can be smaller.
 SMALL_CONSTANTS = {
     compare: {"DEFAULT_REPEATS": 1},
-    claims: {"FOLD_COUNT": 2},
+    class_model: {"FOLD_COUNT": 2},
+    suspects: {"FOLD_COUNT": 2},
     model_module: {"FOLD_COUNT": 2},
     label_shift: {"DRAW_COUNT": 40},
     kmeans: {"SEED_COUNT": 1, "SWEEP_POINT_COUNT": 3},

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 @model_options.report_option
 @model_options.method_options
 @model_options.step_options
+@model_options.review_options
 @model_options.sample_options
 @model_options.controls_option
 @click.option(

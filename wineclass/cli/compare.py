@@ -100,5 +100,5 @@ def _print_comparison(comparison: Comparison) -> None:
         click.echo(sentence)
     if len(suspects):
         shown = suspects.drop(columns="position").head(MAX_PRINTED_SUSPECTS)
-        click.echo(f"\nPossible mislabels ({len(shown)} of {len(suspects):,}):")
+        click.echo(f"\nSuspect rows ({len(shown)} of {len(suspects):,}):")
         click.echo(shown.to_string(index=False, formatters={"wrong_share": "{:.0%}".format}))

@@ -19,6 +19,7 @@ type Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 FORMAT_PARAMETERS = ("encoding", "delimiter", "decimal", "header", "coverage_factor", "transpose")
 TRAINING_PARAMETERS = (
     *("label", "derive", "log", "drop", "unlabelled_class"),
+    *("exclude", "relabel", "keep_suspects"),
     *("family", "metric", "settings", "preprocess", "seed"),
 )
 
@@ -104,6 +105,11 @@ report_option = click.option(
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", help="Do the work on this Dask cluster."
 )
+review_options = combine_options(
+    make_repeated_option("--exclude", "ID", "Leave the training rows with this id out."),
+    make_repeated_option("--relabel", "ID=CLASS", "Move the rows with this id to another class."),
+    click.option("--keep-suspects", is_flag=True, help="Let the claim test use suspect rows."),
+)
 controls_option = click.option(
     "--controls",
     metavar="CONTROLS.csv",
@@ -144,10 +150,22 @@ def apply_step_options(data: Dataset, options: dict[str, Any]) -> Dataset:
     data = data.select(name for name in data.features if name not in dropped)
     if not data.features:
         raise click.UsageError("--drop leaves no feature.")
+    data = _apply_review_options(data, options)
     if data.reading:
         label = "" if data.y is None else f", label {data.y.name!r}"
         print_notes(data.name, [f"{len(data.features)} features{label}.", *data.notes])
     return data
+
+
+def _apply_review_options(data: Dataset, options: dict[str, Any]) -> Dataset:
+    for pair in options.get("relabel", ()):
+        row_id, separator, label = pair.rpartition("=")
+        if not separator:
+            raise click.BadParameter(f"write {pair!r} as ID=CLASS.", param_hint="--relabel")
+        data = data.relabel({row_id: label})
+    if excluded := options.get("exclude"):
+        data = data.exclude(excluded)
+    return data.keep_suspects() if options.get("keep_suspects") else data
 
 
 def is_option_given(name: str) -> bool:

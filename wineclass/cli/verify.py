@@ -7,6 +7,7 @@ import click
 from wineclass.cli import model_options
 from wineclass.cli.classify import format_counts
 from wineclass.cli.model_options import print_notes
+from wineclass.cli.progress import show_progress
 from wineclass.cli.reading_options import reading_options
 
 
@@ -20,10 +21,13 @@ from wineclass.cli.reading_options import reading_options
     metavar="COLUMN|CLASS",
     help="The column of SAMPLES that holds the claims, or the class that all of them claim.",
 )
+@click.option("--truth", metavar="COLUMN", help="The column of true classes, to measure the test.")
 @click.option("--alpha", default=0.05, show_default=True, help="The rate of false rejections.")
 @model_options.make_repeated_option("--preprocess", "STEP", "A step, as for `wineclass fit`.")
 @model_options.step_options
+@model_options.review_options
 @model_options.sample_options
+@model_options.controls_option
 @reading_options
 def command(reference: str, samples: str, output: str, **options: Any) -> None:
     """Accept or reject each claim in SAMPLES, and name the likeliest adulterant.
@@ -31,22 +35,29 @@ def command(reference: str, samples: str, output: str, **options: Any) -> None:
     REFERENCE is a table of authentic samples, of one class or more, or a .wcm model file.
     """
     import wineclass as wc
+    from wineclass.evaluation.authenticity import describe_known_claims
     from wineclass.io.writing import check_output_suffix
 
     check_output_suffix(output)
-    with model_options.open_report(options["report"], output, reference, samples) as write_report:
+    names = "claim", "truth", "controls", "alpha", "error", "per_sample"
+    inputs = reference, samples, options["controls"]
+    with model_options.open_report(options["report"], output, *inputs) as write_report:
         known = model_options.read_reference(reference, options)
-        record = wc.verify_file(
-            known,
-            samples,
-            output,
-            preprocessing=options["preprocess"],
-            on_complete=lambda record: write_report(record=record),
-            **{name: options[name] for name in ("claim", "alpha", "error", "per_sample")},
-            **model_options.get_sample_reading(known, options),
-        )
-    print_notes(samples, record.notes)
-    row_count = record.verdicts.total()
-    print_notes(
-        output, [f"Wrote {row_count:,} rows.", f"Findings: {format_counts(record.verdicts)}."]
-    )
+        with show_progress("Verifying") as set_progress:
+            record = wc.verify_file(
+                known,
+                samples,
+                output,
+                preprocessing=options["preprocess"],
+                progress=set_progress,
+                on_complete=lambda record: write_report(record=record),
+                **{name: options[name] for name in names},
+                **model_options.get_sample_reading(known, options),
+            )
+    print_notes(samples, [record.describe_batch(), *record.notes])
+    summary = [
+        f"Wrote {record.verdicts.total():,} rows.",
+        f"Findings: {format_counts(record.verdicts)}.",
+        describe_known_claims(record),
+    ]
+    print_notes(output, filter(None, summary))

@@ -376,7 +376,8 @@ class Dataset:
         Parameters
         ----------
         features : iterable of str
-            Names from `features`. Those already on a log scale are left as they are.
+            Names from `features`. Those already on a log scale, or undetected in every row with
+            no stated limit, are left as they are.
 
         Returns
         -------
@@ -389,8 +390,10 @@ class Dataset:
         >>> data.X["Pb"].tolist(), data.limits["Pb"].tolist()
         ([2.0, 1.0, 1.0], [0, 0, -1])
         """
-        logged = self.logged
-        if not (names := [name for name in self._check_features(features) if name not in logged]):
+        skipped = set(self.logged)
+        if self.limits is not None:  # never detected, with no stated limit: there is no floor
+            skipped |= set(self.X.columns[(self.limits < 0).any() & ~(self.X > 0).any()])
+        if not (names := [name for name in self._check_features(features) if name not in skipped]):
             return self
         floors = self.X[names].where(self.X[names].to_numpy() > 0).min()
         units = {name: f"log₁₀ {self.units.get(name, '')}".strip() for name in names}

@@ -1,20 +1,22 @@
 """Cross-validation of the claim test: sensitivity, specificity and the detection of blends."""
 
 from collections.abc import Callable, Sequence
-from copy import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from wineclass.core.exceptions import InputError
+from wineclass.core.labels import match_class
 from wineclass.core.validation import check_count
 from wineclass.data.dataset import Dataset
-from wineclass.data.errors import replace_errors, with_errors
+from wineclass.data.errors import with_errors
 from wineclass.data.folds import assign_folds, get_specimen_weights, iter_folds
+from wineclass.data.noise import add_noise
 from wineclass.evaluation.class_scores import estimate_rate
+from wineclass.inference.batch import BatchRecord
 from wineclass.inference.blends import blend_samples
-from wineclass.inference.claims import MIN_SPECIMENS, ClaimVerifier, check_alpha, get_preprocessing
+from wineclass.inference.claims import ClaimVerifier, check_alpha
 from wineclass.models.model import Model
 
 DETECTION_LEVEL = 0.95
@@ -83,7 +85,7 @@ def cross_validate_claims(
     True
     """
     check_alpha(alpha)
-    steps, data = get_preprocessing(model), model.data
+    steps, data = model.preprocessing, model.data
     if adulterant is not None and adulterant not in data.classes:
         raise InputError(f"The adulterant “{adulterant}” is not a class of {data.name}.")
     if not all(0 <= fraction <= 1 for fraction in fractions):
@@ -100,8 +102,8 @@ def cross_validate_claims(
     for train, test in iter_folds(fold_indices, progress):
         verifier = ClaimVerifier(data.take(train), steps)
         members, partners = [], []
-        for label in verifier.specimen_counts.loc[lambda count: count >= MIN_SPECIMENS].index:
-            claims[label][test] = verifier.verify(noisy.take(test), label, alpha)["accepted"]
+        for label in verifier.list_testable(data.classes):
+            claims[label][test] = verifier.compute_p_values(noisy.take(test), label) > alpha
             own, others = test[labels[test] == label], test[labels[test] != label]
             others = others if adulterant is None else others[labels[others] == adulterant]
             if len(others):
@@ -110,7 +112,7 @@ def cross_validate_claims(
         for index, fraction in enumerate(levels if members else []):
             mixed = blend_samples(raw.take(members), raw.take(partners), fraction)
             mixed = _add_noise(mixed, stated_errors, error, noise_rng)
-            blends[index, members] = verifier.verify(mixed, labels[members], alpha)["accepted"]
+            blends[index, members] = verifier.compute_p_values(mixed, labels[members]) > alpha
 
     def estimate(name: str, accepted: np.ndarray, rows: np.ndarray, value: int) -> dict[str, float]:
         rows = rows & ~np.isnan(accepted)
@@ -131,6 +133,51 @@ def cross_validate_claims(
         }
     classes = pd.DataFrame.from_dict(summary, orient="index").rename_axis("class")
     return ClaimValidation(classes, pd.concat(detection, ignore_index=True))
+
+
+def score_known_claims(record: BatchRecord) -> pd.DataFrame | None:
+    """Return the measured sensitivity and specificity by claimed class, with 95% intervals.
+
+    The result is None unless the record's column of true classes names a training class.
+    """
+    classes, rows = record.data.classes, []
+    for (claimed, is_accepted, truth), count in record.outcomes.items():
+        if str(truth).strip():
+            k = match_class(classes, truth)
+            rows.append((claimed, is_accepted, k is not None, k == classes.index(claimed), count))
+    outcomes = pd.DataFrame(rows, columns=["class", "accepted", "is_class", "is_genuine", "count"])
+    if not outcomes["is_class"].any():
+        return None
+    scores = {}
+    for label, claims in outcomes.groupby("class"):
+        accepted, counts = claims["accepted"].to_numpy(), claims["count"].to_numpy()
+        is_genuine = claims["is_genuine"].to_numpy()
+        scores[label] = {
+            "genuine_samples": counts[is_genuine].sum(),
+            **estimate_rate("sensitivity", accepted[is_genuine], counts[is_genuine]),
+            "false_samples": counts[~is_genuine].sum(),
+            **estimate_rate("specificity", ~accepted[~is_genuine], counts[~is_genuine]),
+        }
+    return pd.DataFrame.from_dict(scores, orient="index").rename_axis("class")
+
+
+def describe_known_claims(record: BatchRecord) -> str:
+    """Return the totals of `score_known_claims` in a sentence, if true classes were given."""
+    if not (column := record.settings.get("truth")):
+        return ""
+    if (scores := score_known_claims(record)) is None:
+        return f"The column “{column}” names no training class, so no rate is measured from it."
+    phrases = []
+    for rate, kind, verb in (
+        ("sensitivity", "genuine", "accepted"),
+        ("specificity", "false", "rejected"),
+    ):
+        if total := (counts := scores[f"{kind}_samples"]).sum():
+            correct = round((scores[rate] * counts).sum())
+            phrases.append(
+                f"{correct:,} of {total:,} {kind} samples are {verb} ({rate} {correct / total:.0%})"
+            )
+    return f"By the true classes in “{column}”, {', and '.join(phrases)}."
 
 
 def get_stated_errors(samples: Dataset | None, error: str | float | None) -> pd.Series:
@@ -154,6 +201,4 @@ def _add_noise(
     stated = stated_errors.reindex(raw.X.columns).to_numpy()
     own = np.nan_to_num(0 if raw.errors is None else raw.errors)
     errors = np.fmax(own, np.where(np.isnan(stated), _compute_assumed_errors(raw, error), stated))
-    noise = rng.normal(0, np.sqrt(errors**2 - own**2))
-    noise = noise if raw.limits is None else np.where(raw.limits == 0, noise, 0)
-    return replace_errors(replace(raw, X=raw.X + noise), errors)
+    return add_noise(raw, np.sqrt(errors**2 - own**2), rng)

@@ -13,6 +13,7 @@ from wineclass.core.validation import check_count
 from wineclass.data.dataset import Dataset
 from wineclass.data.folds import assign_folds, encode_class_indices, get_group_indices, iter_folds
 from wineclass.data.replicates import group_replicates
+from wineclass.inference.suspects import find_suspects
 from wineclass.models.methods import Method
 from wineclass.models.model import get_method_name
 
@@ -32,7 +33,7 @@ class Plan:
         repeats: int | None,
         seed: int | None,
     ) -> None:
-        labelled = data.labelled()
+        self._labelled = labelled = data.labelled()
         self.class_indices, self.classes = encode_class_indices(labelled), labelled.classes
         self.positions = np.flatnonzero(pd.notna(data.y))
         self.unlabelled_count = len(data) - len(labelled)
@@ -62,6 +63,13 @@ class Plan:
         self.model_seeds = rng.integers(2**31, size=self.split_count).tolist()
         labels = (self.class_indices[rows] for rows in self.test_rows)
         self.test_counts = np.array([np.bincount(y, minlength=len(self.classes)) for y in labels])
+
+    @cached_property
+    def suspects(self) -> pd.DataFrame:
+        """The result of `find_suspects`, after any preprocessing that the methods share."""
+        methods = [m for m in self.methods.values() if isinstance(m, Method)]
+        chains = {m.preprocessing for m in methods if m.family != "majority_class"} - {"auto"}
+        return find_suspects(self._labelled, chains.pop() if len(chains) == 1 else ())
 
     @cached_property
     def notes(self) -> list[str]:

@@ -133,7 +133,7 @@ class Comparison:
 
     @cached_property
     def suspects(self) -> pd.DataFrame:
-        """Possible mislabels: rows misclassified in most trials, with the usual prediction."""
+        """The rows of `find_suspects`, with how often the methods misclassify each."""
         plan = self.plan
         votes = np.zeros((len(plan.class_indices), len(plan.classes)), dtype=np.int32)
         for name, trials in self._completed_trials.items():
@@ -142,16 +142,17 @@ class Comparison:
         vote_counts = votes.sum(axis=1)
         votes[np.arange(len(votes)), plan.class_indices] = 0
         wrong_fractions = votes.sum(axis=1) / vote_counts.clip(min=1)
-        # A class's only sample is always misclassified.
-        rows = np.flatnonzero((wrong_fractions > 0.5) & (plan.class_sizes[plan.class_indices] > 1))
-        rows = rows[np.argsort(-wrong_fractions[rows], kind="stable")]
-        classes = pd.Index(plan.classes)
+        suspects = plan.suspects
+        rows = suspects["position"].to_numpy()
+        usual = np.array(plan.classes, object)[votes[rows].argmax(axis=1)]
+        likelier = suspects["likelier_class"].to_numpy()
         columns = {
             "position": plan.positions[rows],
-            "id": plan.data.X.index[rows],
-            "label": classes[plan.class_indices[rows]],
-            "predicted": classes[votes[rows].argmax(axis=1)],
+            "id": suspects.index,
+            "label": suspects["label"].to_numpy(),
+            "predicted": np.where(pd.isna(likelier) & (wrong_fractions[rows] > 0), usual, likelier),
             "wrong_share": wrong_fractions[rows],
+            "reason": suspects["reason"].to_numpy(),
         }
         return pd.DataFrame(columns)
 

@@ -11,6 +11,7 @@ from wineclass.data.dataset import Dataset
 from wineclass.inference.batch_check import BatchCheck, check_batch
 from wineclass.inference.claims import ClaimVerifier
 from wineclass.inference.label_shift import ClassMix, format_estimate
+from wineclass.inference.replicates import combine_replicates
 from wineclass.inference.representativeness import Representativeness
 from wineclass.inference.selection import Selection
 from wineclass.io import Source, read_table
@@ -52,6 +53,9 @@ class BatchRecord:
     selection_problem: str = ""  # why the purity could not be reached
     selected_count: int = 0
     verifier: ClaimVerifier | None = None
+    result_samples: Dataset | None = None  # of a verification: one row for each of `results`
+    # Tested claims by (claimed class, accepted, true class), if the true classes are known.
+    outcomes: Counter[tuple[Any, bool, Any]] = field(default_factory=Counter)
 
     def describe_batch(self) -> str:
         """Return the finding of the batch check, with what to do if it has failed."""
@@ -106,7 +110,9 @@ def create_record(
     record.notes += [*describe_shifted_features(data, samples), *samples.notes]
     if record.verifier:
         alpha = record.settings.setdefault("alpha", 0.05)
-        record.notes += record.verifier.describe_small_classes(alpha, results["claimed"].unique())
+        record.notes += record.verifier.list_notes(alpha, results["claimed"].unique())
+        rows = samples if len(results) == len(samples) else combine_replicates(samples)
+        record.result_samples = rows.take(slice(MAX_RECORDED_ROWS))
     elif record.model:
         record.notes += record.model.notes
     if record.check is None:
@@ -127,7 +133,7 @@ def load_reference(reference: Reference) -> tuple[Dataset, Model | None]:
     return reference if isinstance(reference, Dataset) else read_table(reference), None
 
 
-def get_authentic_rows(data: Dataset) -> Dataset:
+def assign_single_class(data: Dataset) -> Dataset:
     """Return the labelled rows. A table without labels is one class, named "authentic"."""
     if data.y is None:
         return replace(data, y=pd.Series(AUTHENTIC_CLASS, data.X.index, name="class"))

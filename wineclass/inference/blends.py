@@ -1,139 +1,195 @@
-"""Class models in a principal subspace, and the blend of two classes that best fits a sample."""
+"""Blends of a claimed class with each other class: the evidence for one, and its fraction."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.extmath import randomized_svd
+from scipy.special import logsumexp, ndtri
 
-from wineclass.core.measurements import Measurements
+from wineclass.core.covariance import Covariance
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.dataset import Dataset
-from wineclass.preprocessing.channels import fill_missing_values
+from wineclass.inference.scaled_table import ScaledTable
+from wineclass.uncertainty.class_model import (
+    ClassModel,
+    CrossValidatedModels,
+    Deviations,
+    compute_log_kernel,
+)
+from wineclass.uncertainty.conformal import MIN_SPECIMENS, Scores
+from wineclass.uncertainty.samples import ScaledSamples
+from wineclass.uncertainty.verdicts import format_class_sets
 
-MAX_COMPONENTS = 30
-# Up to this many features are all kept: a residual of few dimensions would be overfitted.
-MAX_FULL_RANK_FEATURES = 60
-DEGREES_OF_FREEDOM = 5  # of each class's Student t distribution
-RESIDUAL_WEIGHT = 5  # the residual outside the subspace counts as this many components
-MISSING_VARIANCE = 1e6  # relative to the feature's within-class variance
+# The knots of the piecewise linear path from one class to another. A logarithm bends it most near
+# its ends.
+FRACTIONS = np.r_[0, 0.003, 0.01, 0.03, 0.06, np.arange(2, 20) / 20, 0.98, 0.995, 1]
+# The blends that the test averages over: denser where they are harder to detect.
+TESTED_KNOTS = np.searchsorted(FRACTIONS, [0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1])
+COVARIANCE_STEPS = 4  # a blend's covariance is rounded to these steps, so that samples share it
+MAX_ITERATIONS = 4  # a straight path needs two: one for the fraction, one with its covariance
+MIN_FIT_P_VALUE = 0.01  # below it, a sample is too far from a blend to be explained by it
 CALIBRATION_FRACTION = 0.3  # of the held-out blends that calibrate the intervals
-# The knots of the piecewise linear path from one class to another. It bends most near its ends.
-FRACTIONS = np.r_[0, 0.001, 0.003, 0.01, np.linspace(0.025, 0.975, 39), 0.99, 0.997, 1]
+# About 600 blends put the coverage within a point; each class and fold costs a fit per adulterant.
+MAX_CALIBRATION_PARTS, BLENDS_PER_PART = 30, 20
+# If the class models are exact, these give a 95% interval and keep 99% of true adulterants (half
+# the 99th percentile of χ² with one degree of freedom).
+MIN_INTERVAL_WIDTH, MIN_LIKELIHOOD_MARGIN = 1.96, 3.3
 
 
-class Projection(NamedTuple):
-    """Samples in the subspace, relative to the mean of the claimed class."""
+class BlendPaths(NamedTuple):
+    """Where the blends of one class with each class lie, in standardized units.
 
-    scores: FloatArray  # (n_samples, n_components)
-    noise: FloatArray  # (n_samples or 1, n_components, n_components)
-    residuals: FloatArray  # (n_samples,), in units of the training rows' mean squared residual
-    ranks: FloatArray  # (n_samples,), the number of components that the observed values determine
+    A blend with class j lies at μ + position × (μ_j − μ) + bend. Without logarithms and nonlinear
+    preprocessing, the position is the fraction and the bend is 0.
+    """
 
-    def take(self, rows: np.ndarray) -> Projection:
-        """Return the samples where the mask `rows` is true."""
-        noise = self.noise if len(self.noise) == 1 else self.noise[rows]
-        return Projection(self.scores[rows], noise, self.residuals[rows], self.ranks[rows])
-
-
-@dataclass(frozen=True)
-class Subspace:
-    """The principal components of the training table, and each class's distribution in them."""
-
-    scales: FloatArray  # (n_features,), divides the features before the projection
-    variances: FloatArray  # (n_features,), pooled within the classes, in scaled units
-    basis: FloatArray  # (n_features, n_components), orthonormal
-    residual_variance: float
-    means: FloatArray  # (n_classes, n_features), in scaled units
-    covariances: FloatArray  # (n_classes, n_components, n_components)
+    positions: FloatArray  # (n_classes, n_fractions), rising from 0 to 1
+    bends: FloatArray  # (n_classes, n_fractions, n_features)
 
     @classmethod
-    def fit(
-        cls, X: FloatArray, codes: IndexArray, weights: FloatArray, class_count: int, scale: bool
-    ) -> Self:
-        """Fit on complete rows. The `weights` of each specimen's replicates sum to 1."""
-        memberships = (codes == np.arange(class_count)[:, None]) * weights
-        sizes = memberships.sum(axis=1)
-        center = weights @ X / sizes.sum()
-        centered = X - center
-        means = memberships @ centered / np.maximum(sizes, 1e-9)[:, None]
-        residuals = centered - means[codes]
-        residuals *= np.sqrt(weights)[:, None]
-        means += center
-        dof = max(sizes.sum() - np.count_nonzero(sizes), 1)
-        floors = 1e-12 * np.abs(means).max(axis=0) ** 2
-        squares = np.einsum("ij,ij->j", residuals, residuals)
-        variances = np.maximum(squares / dof, np.where(floors > 0, floors, 1e-24))
-        scales = np.sqrt(variances if scale else np.full(len(variances), variances.mean()))
+    def trace(
+        cls, raw_means: FloatArray, k: int, standardize: Callable[[FloatArray], FloatArray]
+    ) -> BlendPaths:
+        """Blend the raw mean of class `k` with each class's, and standardize the blends."""
+        raw_blends = raw_means[k] + FRACTIONS[:, None] * (raw_means - raw_means[k])[:, None]
+        blends = standardize(np.concatenate(raw_blends)).reshape(*raw_blends.shape[:2], -1)
+        offsets = np.nan_to_num(blends - blends[:, :1])  # (n_classes, n_fractions, n_features)
+        ends = offsets[:, -1:]
+        squared_lengths = np.vecdot(ends, ends)
+        projections = np.vecdot(offsets, ends) / np.maximum(squared_lengths, 1e-300)
+        positions = np.where(squared_lengths > 0, projections.clip(0, 1), FRACTIONS)
+        positions = np.maximum.accumulate(positions, axis=1)
+        positions += 1e-6 * (FRACTIONS - positions)  # strictly rising, so that it has an inverse
+        return cls(positions, offsets - positions[:, :, None] * ends)
 
-        is_full_rank = X.shape[1] <= MAX_FULL_RANK_FEATURES
-        if is_full_rank:
-            basis = np.eye(count := X.shape[1])
-        else:
-            count = min(MAX_COMPONENTS, max(round(sizes.sum() / 2), 1))
-            centered /= scales
-            basis = randomized_svd(centered, count, n_iter=2, random_state=0)[2].T
-        scores = residuals @ (basis / scales[:, None])
-        total = squares @ scales**-2 - np.vdot(scores, scores)
-        residual_variance = max(total / dof / max(X.shape[1] - count, 1), 1e-10)
-        pooled = scores.T @ scores / dof
-        pooled = _shrink_correlations(pooled, dof) if is_full_rank else pooled
-        pooled += np.diag(pooled.diagonal() / dof + residual_variance)
-        covariances = np.empty((class_count, count, count))
-        for code, size in enumerate(sizes):  # shrink to the pooled covariance, by `count` rows
-            rows = scores[codes == code]
-            covariances[code] = (rows.T @ rows + count * pooled) / (max(size - 1, 0) + count)
-        variances /= scales**2
-        return cls(scales, variances, basis, residual_variance, means / scales, covariances)
+    def get_offsets(self, models: list[ClassModel], k: int) -> FloatArray:
+        """Return each knot minus the mean of class `k`, in the shape of `bends`."""
+        differences = np.array([model.mean - models[k].mean for model in models])
+        return self.positions[:, :, None] * differences[:, None] + self.bends
 
-    def project(
-        self, samples: Measurements, codes: IndexArray, noise_gains: FloatArray
-    ) -> Projection:
-        """Project by least squares, weighting each value by its error."""
-        deviations = samples.X.to_numpy() / self.scales - self.means[codes]
-        variances = np.zeros(deviations.shape)
-        if samples.errors is not None:
-            variances = (np.nan_to_num(samples.errors) / self.scales) ** 2
-        is_missing = np.isnan(deviations)
-        if samples.limits is not None:
-            # A limit that the class mean satisfies is no evidence against the claim.
-            is_missing |= samples.limits * deviations < 0
-            variances = np.where(samples.limits != 0, self.variances, variances)
-        deviations = np.where(is_missing, 0, deviations)
-        variances = np.where(is_missing, MISSING_VARIANCE * self.variances, variances)
-        feature_count, count = self.basis.shape
-        observed_counts = feature_count - is_missing.sum(axis=1)
-
-        totals = variances + self.residual_variance
-        scores, noise = deviations @ self.basis, np.zeros((1, count, count))
-        if variances.any() and count == feature_count:
-            noise = variances[:, :, None] * np.eye(count)
-        elif variances.any():
-            weighted = self.basis.T / totals[:, None]
-            noise = np.linalg.pinv(weighted @ self.basis, rcond=1e-15, hermitian=True)
-            scores = np.matvec(noise, np.matvec(weighted, deviations))
-            noise -= self.residual_variance * np.eye(count)
-            noise *= np.outer(noise_gains, noise_gains)
-        if samples.error_covariances is not None and count == feature_count:
-            is_measured = (
-                ~is_missing if samples.limits is None else ~is_missing & (samples.limits == 0)
-            )
-            is_pair = is_measured[:, :, None] & is_measured[:, None] & ~np.eye(count, dtype=bool)
-            scaled = np.nan_to_num(samples.error_covariances) / np.outer(self.scales, self.scales)
-            noise = noise + is_pair * scaled
-        squares = ((deviations - scores @ self.basis.T) ** 2 / totals).sum(axis=1)
-        residuals = squares / np.maximum(observed_counts - count, 1)
-        return Projection(scores, noise, residuals, observed_counts.clip(1, count))
+    def get_fractions(self, positions: FloatArray) -> FloatArray:
+        """Return the fractions at these positions, both of shape (n_samples, n_classes)."""
+        pairs = zip(positions.T, self.positions, strict=True)
+        return np.column_stack([np.interp(column, knots, FRACTIONS) for column, knots in pairs])
 
 
-def _shrink_correlations(covariance: FloatArray, dof: float) -> FloatArray:
-    """Shrink the correlations by the share of their squares that is sampling error."""
-    variances, is_pair = covariance.diagonal(), ~np.eye(len(covariance), dtype=bool)
-    squares = (covariance**2 / np.outer(variances, variances).clip(1e-300))[is_pair]
-    intensity = min(((1 - squares) ** 2).sum() / dof / max(squares.sum(), 1e-12), 1)
-    return covariance * (1 - intensity * is_pair)
+class BlendFits(NamedTuple):
+    """The best blend of each sample with each class. Every array is (n_samples, n_classes)."""
+
+    positions: FloatArray
+    standard_errors: FloatArray  # of the positions
+    log_likelihoods: FloatArray  # -inf for the claimed class itself
+    residual_scores: FloatArray  # of the distance from the blend; standard normal if it fits
+    class_fractions: FloatArray  # see `Scores`
+
+
+class BlendModel:
+    """The blends of each pair of classes, with intervals that are calibrated on held-out blends.
+
+    Parameters
+    ----------
+    table : ScaledTable
+        The training table, of two classes or more.
+    fitted : CrossValidatedModels
+        Its class models.
+    scores : Scores
+        Of their held-out rows.
+    """
+
+    def __init__(self, table: ScaledTable, fitted: CrossValidatedModels, scores: Scores) -> None:
+        self._table, self._fitted, self._models = table, fitted, fitted.models
+        raw = table.data.raw.select(table.data.input_features).values.to_numpy()
+        raw_means = compute_class_means(raw, table.class_indices)
+        self._paths = [
+            BlendPaths.trace(raw_means, k, table.scale_raw_values) for k in range(len(raw_means))
+        ]
+        self._residual_calibrator = fitted.calibrate(scores.select(1))
+
+    def compute_scores(
+        self, models: list[ClassModel], k: int, samples: ScaledSamples
+    ) -> FloatArray:
+        """Return the evidence that each sample is a blend of class `k` with another class."""
+        offsets = np.delete(self._paths[k].get_offsets(models, k), k, axis=0)[:, TESTED_KNOTS]
+        scores = np.empty(len(samples.values))
+        for rows, deviations in models[k].iter_deviations(samples):
+            scores[rows] = compute_blend_scores(deviations, np.concatenate(offsets))
+        return scores
+
+    def compute_held_out_scores(self, fitted: CrossValidatedModels) -> FloatArray:
+        """Return `compute_scores` of every held-out row."""
+        parts = [
+            self.compute_scores(models, k, rows.observed) for models, k, rows in fitted.held_out
+        ]
+        return np.concatenate(parts)
+
+    def estimate(self, k: int, samples: ScaledSamples) -> dict[str, np.ndarray]:
+        """Return the blend columns of `STATISTIC_COLUMNS`, for samples that claim class `k`."""
+        paths, labels = self._paths[k], np.array(self._table.data.classes, object)
+        fits = fit_blends(self._models, k, paths, samples)
+        interval_width, likelihood_margin = self._interval_limits
+        half_widths = interval_width * fits.standard_errors
+        lows, fractions, highs = (
+            paths.get_fractions(fits.positions + sign * half_widths) for sign in (-1, 0, 1)
+        )
+        best_likelihoods = fits.log_likelihoods.max(axis=1, keepdims=True)
+        is_likely = fits.log_likelihoods >= best_likelihoods - likelihood_margin
+        is_plausible = is_likely & (self._compute_fit_p_values(k, fits) >= MIN_FIT_P_VALUE)
+        # A class of a few specimens has no known spread, so nothing shows that its blend fits.
+        is_estimable = is_plausible & (self._table.specimen_counts >= MIN_SPECIMENS)
+        is_explained = is_estimable.any(axis=1)
+        candidates = np.where(is_explained[:, None], is_estimable, is_likely)
+        best = np.where(candidates, fits.log_likelihoods, -np.inf).argmax(axis=1)
+        rows = np.arange(len(best))
+        is_covered = np.where(is_explained[:, None], is_plausible, is_likely)
+        return {
+            "is_explained": is_explained & (lows[rows, best] > 0),
+            "is_entire": (fractions[rows, best] > 0.5) & (highs[rows, best] >= 1),
+            "adulterant": labels[best],
+            "plausible_adulterants": format_class_sets(
+                is_plausible & (lows > 0), labels
+            ).to_numpy(),
+            "fraction": fractions[rows, best],
+            "fraction_low": lows.min(axis=1, where=is_covered, initial=1),
+            "fraction_high": highs.max(axis=1, where=is_covered, initial=0),
+        }
+
+    def _compute_fit_p_values(self, k: int, fits: BlendFits) -> FloatArray:
+        """Return the p-value of each distance from a blend, between those of its two classes."""
+        p_values = np.empty(fits.positions.shape)
+        for j, positions in enumerate(fits.positions.T):
+            scores = Scores(fits.residual_scores[:, [j]], fits.class_fractions[:, j])
+            claimed, other = (self._residual_calibrator.compute_p_values(c, scores) for c in (k, j))
+            p_values[:, j] = (1 - positions) * claimed + positions * other
+        return p_values
+
+    @cached_property
+    def _interval_limits(self) -> tuple[float, float]:
+        """The half-width in standard errors, and the margin of the log-likelihood.
+
+        They cover the true fraction in 95% of held-out blends, and the true adulterant in 99%.
+        """
+        rng, raw = np.random.default_rng(0), self._table.data.raw
+        parts = [
+            p for p in self._fitted.held_out if self._table.specimen_counts[p.k] >= MIN_SPECIMENS
+        ]
+        errors, margins = [0.0], [0.0]
+        for index in rng.permutation(len(parts))[:MAX_CALIBRATION_PARTS]:
+            models, k, rows = parts[index]
+            same_fold = [p.rows.table_indices for p in parts if p.models is models and p.k != k]
+            if not same_fold:
+                continue
+            members = rng.choice(rows.table_indices, BLENDS_PER_PART)
+            others = rng.choice(np.concatenate(same_fold), BLENDS_PER_PART)
+            blends = blend_samples(raw.take(members), raw.take(others), CALIBRATION_FRACTION)
+            fits = fit_blends(models, k, self._paths[k], self._table.scale(blends))
+            true = np.arange(BLENDS_PER_PART), self._table.class_indices[others]
+            positions = self._paths[k].positions[true[1], FRACTIONS == CALIBRATION_FRACTION]
+            errors.extend(np.abs(fits.positions[true] - positions) / fits.standard_errors[true])
+            margins.extend(fits.log_likelihoods.max(axis=1) - fits.log_likelihoods[true])
+        width, margin = np.quantile(errors, 0.95), np.quantile(margins, 0.99)
+        return max(width, MIN_INTERVAL_WIDTH), max(margin, MIN_LIKELIHOOD_MARGIN)
 
 
 def blend_samples(samples: Dataset, adulterants: Dataset, fraction: float) -> Dataset:
@@ -144,134 +200,122 @@ def blend_samples(samples: Dataset, adulterants: Dataset, fraction: float) -> Da
     errors, adulterant_errors = samples.measurements.errors, adulterants.measurements.errors
     if errors is not None and adulterant_errors is not None:
         errors = np.hypot((1 - fraction) * errors, fraction * adulterant_errors)
-    return Dataset(pd.DataFrame(X, samples.X.index, samples.X.columns), samples.y, errors)
+    limits = None
+    if samples.limits is not None and adulterants.limits is not None:
+        # A blend is censored only where both of its parts are.
+        limits = samples.limits.to_numpy() * (samples.limits == adulterants.limits.to_numpy())
+        bounds = (1 - fraction) * samples.X.to_numpy() + fraction * adulterants.X.to_numpy()
+        X = np.where(limits != 0, bounds, X)
+    return Dataset(pd.DataFrame(X, samples.X.index, samples.X.columns), samples.y, errors, limits)
 
 
-def compute_class_means(X: FloatArray, codes: IndexArray) -> FloatArray:
+def compute_class_means(X: FloatArray, class_indices: IndexArray) -> FloatArray:
     """Return each class's mean row. A feature that a class lacks gets the overall mean, or 0."""
     table = pd.DataFrame(X, copy=False)
-    means = table.groupby(codes).mean().to_numpy()
+    means = table.groupby(class_indices).mean().to_numpy()
     return np.where(np.isnan(means), table.mean().fillna(0), means)
 
 
-def fill_training_gaps(X: FloatArray, codes: IndexArray, interpolate: bool) -> FloatArray:
-    """Return X with each NaN replaced by its class mean, or by interpolation for spectra."""
-    if not np.isnan(X).any():
-        return X
-    means = compute_class_means(X, codes)
-    filled = np.where(np.isnan(X), means[codes], X)
-    for code in range(len(means)) if interpolate else []:
-        filled[codes == code] = fill_missing_values(X[codes == code], means[code], interpolate=True)
-    return filled
+def compute_blend_scores(deviations: Deviations, offsets: FloatArray) -> FloatArray:
+    """Return the evidence for any of the blends at `offsets`, on about a standard normal scale.
 
-
-def compute_blend_paths(
-    raw_means: FloatArray, transform: Callable[[FloatArray], FloatArray], subspaces: list[Subspace]
-) -> list[FloatArray]:
-    """Return, for each subspace, the scores of the raw blends of each pair of class means.
-
-    Each has shape (n_classes, n_classes, n_fractions, n_components), and starts at 0.
+    The evidence is the likelihood ratio of a blend δ against the pure class, averaged over the
+    blends. With the precision P and residual r, a blend's squared distance is
+    (r − δ)' P (r − δ) = r' P r − 2 δ' P r + δ' P δ.
     """
-    paths: list[list[FloatArray]] = [[] for _ in subspaces]
-    for mean in raw_means:
-        blends = mean + FRACTIONS[:, None] * (raw_means - mean)[:, None]
-        values = transform(blends.reshape(-1, len(mean))).reshape(*blends.shape[:2], -1)
-        offsets = np.nan_to_num(values - values[:, :1])
-        for path, subspace in zip(paths, subspaces, strict=True):
-            path.append(offsets @ (subspace.basis / subspace.scales[:, None]))
-    return [np.array(path) for path in paths]
+    projections = deviations.products @ offsets.T  # δ' P r, (n_samples, n_blends)
+    lengths = deviations.compute_squared_lengths(offsets)  # δ' P δ
+    counts, freedom = deviations.counts[:, None], deviations.degrees_of_freedom[:, None]
+
+    def compute_log_ratios(squares: FloatArray, projections: FloatArray | float) -> FloatArray:
+        blend_squares = np.maximum(squares - 2 * projections + lengths, 0)
+        blend_logs = compute_log_kernel(blend_squares, counts, freedom)
+        return logsumexp(blend_logs - compute_log_kernel(squares, counts, freedom), axis=1)
+
+    # The ratio depends on how well a sample's errors and gaps let it tell the classes apart. So it
+    # is scaled by its values for two samples with the same errors and gaps: one that is not
+    # displaced toward any blend, and one at the 95th percentile toward each.
+    quantile = ndtri(0.95)
+    typical_squares = np.maximum(counts, quantile**2)
+    center = compute_log_ratios(typical_squares, 0)
+    upper = compute_log_ratios(typical_squares, quantile * np.sqrt(lengths))
+    observed = compute_log_ratios(deviations.squares[:, None], projections)
+    return quantile * (observed - center) / np.maximum(upper - center, 1e-9)
 
 
-def compute_statistics(
-    subspace: Subspace, paths: FloatArray, code: int, projection: Projection, drop: float
-) -> dict[str, np.ndarray]:
-    """Return each sample's distances from class `code`, and its best blend with another class.
+def fit_blends(
+    models: list[ClassModel], k: int, paths: BlendPaths, samples: ScaledSamples
+) -> BlendFits:
+    """Fit each sample as a blend of class `k` with each other class."""
+    fields = np.zeros((len(BlendFits._fields), len(samples.values), len(models)))
+    for j, offsets in enumerate(paths.get_offsets(models, k)):
+        if j != k:
+            fields[:, :, j] = _fit_path(models[k], models[j], paths.positions[j], offsets, samples)
+    fits = BlendFits(*fields)
+    fits.log_likelihoods[:, k] = -np.inf
+    return fits
 
-    The fraction's interval ends where the log-likelihood is `drop` below its maximum.
+
+def _fit_path(
+    claimed: ClassModel,
+    adulterant: ClassModel,
+    knots: FloatArray,
+    offsets: FloatArray,
+    samples: ScaledSamples,
+) -> FloatArray:
+    """Return the fields of `BlendFits` for one adulterant, by generalized least squares.
+
+    Each iteration takes the covariance and the path's tangent t at the current position, and steps
+    by t' P r / t' P t (Gauss-Newton).
     """
-    scores, noise, residuals, ranks = projection
-    eigenvalues, axes = (part[..., ::-1] for part in np.linalg.eigh(subspace.covariances[code]))
-    factor = np.linalg.cholesky(axes.T @ (subspace.covariances[code] + noise) @ axes)
-    whitening = np.linalg.inv(factor) @ axes.T
-    squares = np.matvec(whitening, scores) ** 2
-    rescaling = len(eigenvalues) / ranks  # restores the share of the missing components
-    leading_count = int(np.searchsorted(eigenvalues.cumsum() / eigenvalues.sum(), 0.99)) + 1
-    leading_count = max(min(leading_count, len(eigenvalues) // 2), 1)
-    statistics = {
-        "observed_share": 1 / rescaling,
-        "score_distance": rescaling * squares[:, :leading_count].sum(axis=1),
-        "orthogonal_distance": rescaling * squares[:, leading_count:].sum(axis=1)
-        + RESIDUAL_WEIGHT * residuals,
-    }
-    others = np.delete(np.arange(len(subspace.means)), code)
-    if not len(others):
-        return statistics
-
-    fits = _fit_segments(subspace, paths[code, others], code, others, whitening, projection)
-    offsets, curvatures, minima, log_determinants = (fit.reshape(len(fit), -1) for fit in fits)
-    starts, widths = np.tile(FRACTIONS[:-1], len(others)), np.tile(np.diff(FRACTIONS), len(others))
-    distances = minima + curvatures * (offsets - offsets.clip(0, 1)) ** 2
-    exponents = (DEGREES_OF_FREEDOM + ranks[:, None]) / 2
-    likelihoods = -log_determinants / 2 - exponents * np.log1p(distances / DEGREES_OF_FREEDOM)
-    pure = -exponents[:, 0] * np.log1p(squares.sum(axis=1) / DEGREES_OF_FREEDOM)
-    best = np.arange(len(scores)), likelihoods.argmax(axis=1)
-
-    # The profile-likelihood interval, over all adulterants, is solved within each segment.
-    slack = -(likelihoods[best][:, None] - drop + log_determinants / 2) / exponents
-    half_widths = np.sqrt((DEGREES_OF_FREEDOM * np.expm1(slack) - minima).clip(0) / curvatures)
-    is_inside = likelihoods >= likelihoods[best][:, None] - drop
-    lows, estimates, highs = (
-        starts + widths * (offsets + sign * half_widths).clip(0, 1) for sign in (-1, 0, 1)
-    )
-    is_reference = np.isclose(starts, CALIBRATION_FRACTION)
-    reference = -log_determinants[:, is_reference] / 2 - exponents * np.log1p(
-        (minima + curvatures * offsets**2)[:, is_reference] / DEGREES_OF_FREEDOM
-    )
-    return statistics | {
-        "calibration_drop": likelihoods[best] - reference.max(axis=1),
-        "log_likelihood_ratio": (likelihoods[best] - pure).clip(0),
-        "adulterant": others[best[1] // (len(FRACTIONS) - 1)],
-        "fraction": estimates[best],
-        "fraction_low": lows.min(axis=1, where=is_inside, initial=1),
-        "fraction_high": highs.max(axis=1, where=is_inside, initial=0),
-        "blend_distance": rescaling * distances[best] + RESIDUAL_WEIGHT * residuals,
-    }
+    tangents = np.diff(offsets, axis=0) / np.diff(knots)[:, None]  # (n_segments, n_features)
+    is_straight = np.allclose(tangents, tangents[0])
+    fit = np.zeros((len(BlendFits._fields), len(samples.values)))
+    positions, pending = fit[0], np.arange(len(samples.values))
+    for _ in range(MAX_ITERATIONS):
+        starts = positions[pending]
+        steps = np.rint(starts * COVARIANCE_STEPS)
+        for step in np.unique(steps):
+            rows = pending[steps == step]
+            segments = np.searchsorted(knots[1:-1], positions[rows])
+            advances = (positions[rows] - knots[segments])[:, None] * tangents[segments]
+            centers = claimed.mean + offsets[segments] + advances
+            covariance = _mix_covariances(claimed, adulterant, step / COVARIANCE_STEPS)
+            for part, deviations in claimed.iter_deviations(
+                samples.take(rows), centers, covariance
+            ):
+                indices = rows[part]
+                fit[:, indices] = _take_step(
+                    deviations, tangents[segments[part]], positions[indices]
+                )
+        has_moved = np.rint(positions[pending] * COVARIANCE_STEPS) != steps
+        if not is_straight:
+            has_moved |= np.abs(positions[pending] - starts) > fit[1, pending]
+        if not len(pending := pending[has_moved]):
+            break
+    return fit
 
 
-def _fit_segments(
-    subspace: Subspace,
-    paths: FloatArray,
-    code: int,
-    others: IndexArray,
-    whitening: FloatArray,
-    projection: Projection,
-) -> tuple[FloatArray, ...]:
-    """Return the squared distance along each segment as minimum + curvature * (t - offset)².
+def _take_step(deviations: Deviations, tangents: FloatArray, starts: FloatArray) -> FloatArray:
+    """Return the fields of `BlendFits` at the best point of each sample's tangent line."""
+    slopes = np.vecdot(deviations.products, tangents)  # t' P r
+    curvatures = np.maximum(deviations.precision.compute_squared_norms(tangents), 1e-12)  # t' P t
+    positions = np.clip(starts + slopes / curvatures, 0, 1)
+    steps = positions - starts
+    squares = np.maximum(deviations.squares - 2 * steps * slopes + steps**2 * curvatures, 0)
+    counts, freedom = deviations.counts, deviations.degrees_of_freedom
+    # Under Student's t, a sample with large residuals is imprecise along the path too.
+    variances = (freedom + squares) / (freedom + counts) / curvatures
+    log_kernels = compute_log_kernel(squares, counts, freedom)
+    log_likelihoods = log_kernels - deviations.precision.log_determinant / 2
+    residual_scores = deviations._replace(squares=squares).compute_distance_scores()
+    errors, fractions = np.sqrt(variances), deviations.class_fractions
+    return np.array([positions, errors, log_likelihoods, residual_scores, fractions])
 
-    The offsets, curvatures, minima and log-determinants have shape (n_samples or 1, n_others,
-    n_segments).
-    """
-    whitening, noise, ends = whitening[:, None], projection.noise[:, None], paths[:, -1:]
-    # A nonlinear step changes how much of the adulterant's variance a fraction contributes.
-    lengths = ends @ ends.mT
-    shares = np.where(lengths > 0, paths @ ends.mT / lengths.clip(1e-300), FRACTIONS[:, None])
-    shares = shares.clip(0, 1)
-    differences = (subspace.means[others] - subspace.means[code]) @ subspace.basis
-    paths = paths + shares * (differences[:, None] - ends)
-    # One basis diagonalizes both classes' covariances, and hence that of every blend.
-    ratios, axes = np.linalg.eigh(whitening @ (subspace.covariances[others] + noise) @ whitening.mT)
-    axes = whitening.mT @ axes
-    noise_shares = ((noise @ axes) * axes).sum(axis=-2, keepdims=True)
-    shares = shares[:, :-1]
-    variances = (
-        (1 - shares) ** 2
-        + shares**2 * ratios[..., None, :].clip(1e-12)
-        + 2 * shares * (1 - shares) * noise_shares
-    )
-    knots = paths @ axes
-    tangents = np.diff(knots, axis=-2)
-    deviations = projection.scores[:, None, None] @ axes - knots[..., :-1, :]
-    curvatures = np.vecdot(tangents, tangents / variances).clip(1e-12)
-    offsets = np.vecdot(deviations, tangents / variances) / curvatures
-    minima = (np.vecdot(deviations, deviations / variances) - curvatures * offsets**2).clip(0)
-    return offsets, curvatures, minima, np.log(variances).sum(axis=-1)
+
+def _mix_covariances(claimed: ClassModel, adulterant: ClassModel, position: float) -> Covariance:
+    """Return (1 − p) Σ + p Σ_j. Blending averages out specimens, but not the instrument's noise."""
+    if position in (0, 1):
+        return adulterant.covariance if position else claimed.covariance
+    first, second = claimed.covariance.scale(1 - position), adulterant.covariance.scale(position)
+    return Covariance(first.diagonal + second.diagonal, np.hstack([first.factors, second.factors]))

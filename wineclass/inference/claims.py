@@ -1,93 +1,44 @@
 """Testing whether a sample belongs to the class that its label claims."""
 
 import warnings
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from wineclass.core.exceptions import InputError, Option
 from wineclass.core.labels import get_class_index, match_class
-from wineclass.core.measurements import Measurements
+from wineclass.core.text import format_count, quote_text
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.alignment import align_series
+from wineclass.data.controls import append_controls, get_control_mask
 from wineclass.data.dataset import Dataset
-from wineclass.data.folds import assign_folds, encode_class_indices, get_specimen_weights
-from wineclass.inference.blends import (
-    CALIBRATION_FRACTION,
-    Subspace,
-    blend_samples,
-    compute_blend_paths,
-    compute_class_means,
-    compute_statistics,
-    fill_training_gaps,
-)
-from wineclass.models.methods import Method
+from wineclass.inference.blends import BlendModel
+from wineclass.inference.findings import NOT_TESTED, STATISTIC_COLUMNS, decide_claims
+from wineclass.inference.replicate_scatter import ReplicateScatter
+from wineclass.inference.scaled_table import ScaledTable
+from wineclass.inference.suspects import OUTLIER_REASON, list_suspects, name_suspects
 from wineclass.models.model import Model
 from wineclass.models.predictor import append_extra_columns
-from wineclass.preprocessing.channels import get_channel_positions
-from wineclass.preprocessing.registry import build_step
+from wineclass.uncertainty.class_model import DISTANCE_COUNT, ClassModel, CrossValidatedModels
+from wineclass.uncertainty.conformal import MIN_SPECIMENS, Scores
+from wineclass.uncertainty.samples import MAX_TEMPORARY_SIZE, ScaledSamples, iter_chunks
+from wineclass.uncertainty.training import select_stratified
 
-FOLD_COUNT = 10
-LARGE_CLASS_SPECIMENS = 100  # if every class has this many, half the folds calibrate as well
-MIN_SPECIMENS = 5
 MAX_CLASSES = 50  # time and memory grow with the number of pairs
-BLOCK_ROWS = 128  # for up to 8 classes; memory grows with their number
-MAX_CALIBRATION_BLENDS = 40  # per fold
-MIN_INTERVAL_DROP = 1.92  # of the log-likelihood; gives 95% if the class models are exact
-DISTANCE_OFFSET = 1.25  # standard deviations; gives most of alpha to the likelihood ratio
-OUTLIER_P_VALUE = 0.01  # below it, even the best blend is too distant to explain a sample
-BLEND_P_VALUE = 0.05  # of the likelihood ratio; fixed, so that no finding depends on alpha
-ENTIRE_FRACTION = 0.99  # an interval that reaches it includes the pure adulterant
-_BLEND_COLUMNS = ["fraction", "fraction_low", "fraction_high"]
-_DISTANCE_COLUMNS = ["score_distance", "orthogonal_distance"]
-
-
-class Calibration(NamedTuple):
-    """The distribution of one class's test statistic, from its held-out training rows."""
-
-    centers: FloatArray  # of the log distance and of the root of the likelihood ratio
-    spreads: FloatArray
-    scores: FloatArray  # ascending
-    log_p_values: FloatArray
-
-    @classmethod
-    def fit(cls, statistics: pd.DataFrame, weights: FloatArray) -> Self:
-        """Fit on held-out rows. The `weights` of each specimen's replicates sum to 1."""
-        parts = _get_score_parts(statistics)
-        calibration = cls(parts.mean(axis=0), parts.std(axis=0, ddof=1).clip(0.1), weights, weights)
-        scores = calibration.compute_scores(statistics).max(axis=1)
-        order = np.argsort(scores)
-        scores, weights = scores[order], weights[order]
-        ranks = weights[::-1].cumsum()[::-1] + (1 - weights) / 2
-        log_p_values = np.log(ranks / (weights.sum() + 1))
-        # Past the largest score, an exponential tail continues the upper quarter.
-        upper = scores[-max(len(scores) // 4, MIN_SPECIMENS) :]
-        tail_length = max((upper[1:] - upper[0]).mean(), 0.25)
-        return calibration._replace(
-            scores=np.r_[scores[0] - 1, scores, scores[-1] + 30 * tail_length],
-            log_p_values=np.r_[0, log_p_values, log_p_values[-1] - 30],
-        )
-
-    def compute_scores(self, statistics: pd.DataFrame) -> FloatArray:
-        """Return the standardized statistics. The larger one is the test statistic."""
-        parts = (_get_score_parts(statistics) - self.centers) / self.spreads
-        parts[:, 0] -= DISTANCE_OFFSET
-        return parts
-
-    def compute_p_values(self, statistics: pd.DataFrame) -> tuple[FloatArray, FloatArray]:
-        """Return the probability that a genuine sample scores higher, and the same by statistic."""
-        parts = np.exp(np.interp(self.compute_scores(statistics), self.scores, self.log_p_values))
-        return parts.min(axis=1), parts
-
-    def get_distance_limit(self, alpha: float) -> float:
-        """Return the total distance at which the p-value falls to `alpha`."""
-        score = np.interp(-np.log(alpha), -self.log_p_values, self.scores) + DISTANCE_OFFSET
-        with np.errstate(over="ignore"):
-            return float(np.expm1(self.centers[0] + self.spreads[0] * score))
+# Of the distance, the nearest row, the worst feature and the blends. The last weight trades known
+# against unknown adulterants, and was chosen on the five tables of docs/claim-test.md.
+STATISTIC_WEIGHTS = 1, 1, 1, 1.5
+# In a smaller class, one odd specimen may stand for a tenth of all genuine samples. So it stays in
+# the class model, and is only kept from widening the limits.
+MIN_TRIMMED_SPECIMENS = 10
+KEPT, MODEL_ONLY, LEFT_OUT = "kept", "in the model only", "left out"
+MAX_PASS_RATE = 0.2  # false claims that pass more often get a note; 80% is the customary power
+MAX_PASS_RATE_ROWS = 1000  # of all classes together
+MAX_TABLE_FEATURES = 60  # wider tables are redundant, so this many values count as a whole row
 
 
 class ClaimVerifier:
@@ -102,11 +53,14 @@ class ClaimVerifier:
 
     Attributes
     ----------
+    suspects : DataFrame
+        The result of `find_suspects`, and `use`: "left out", "kept" by the user, or "in the model
+        only" for an outlier of a small class.
     specimen_counts : Series of shape (n_classes,)
-        The number of specimens in each class. Replicates count once.
+        The number of specimens in each class, without those left out. Replicates count once.
     held_out : DataFrame
-        `claimed`, `score_distance` and `orthogonal_distance` of the training rows, each from
-        class models that were fitted without its specimen.
+        `claimed`, `distance_score` and `adulterant_score` of training rows, each from class models
+        that were fitted without its specimen.
 
     Examples
     --------
@@ -118,233 +72,310 @@ class ClaimVerifier:
 
     def __init__(self, data: Dataset, preprocessing: Sequence[str] = ()) -> None:
         self.data, self.preprocessing, self.classes = data, tuple(preprocessing), data.classes
-        codes, weights = encode_class_indices(data), get_specimen_weights(data)
-        counts = np.bincount(codes, weights).round().astype(int)
-        self.specimen_counts = pd.Series(counts, self.classes)
-        if counts.max(initial=0) < MIN_SPECIMENS or len(counts) > MAX_CLASSES:
+        if len(self.classes) > MAX_CLASSES:
             raise InputError(
-                f"Verifying claims needs at most {MAX_CLASSES} classes, one of them with at least "
-                f"{MIN_SPECIMENS} specimens. {data.name} has {len(counts)}, and the largest has "
-                f"{counts.max(initial=0)}."
+                f"Verifying claims takes at most {MAX_CLASSES} classes, and {data.name} has "
+                f"{len(self.classes)}."
             )
-        self._steps, X = [build_step(step) for step in preprocessing], data.values
-        for step in self._steps:
-            X = step.set_output(transform="pandas").fit_transform(X)
-        is_spectra = get_channel_positions(data.features) is not None
-        values = fill_training_gaps(np.ascontiguousarray(X.to_numpy()), codes, is_spectra)
-        fold_count = FOLD_COUNT if counts.min() < LARGE_CLASS_SPECIMENS else FOLD_COUNT // 2
-        folds = assign_folds(data, fold_count, np.random.default_rng(0))
-        subspaces = [  # the last fold is empty, so its subspace has every row
-            Subspace.fit(values[rows], codes[rows], weights[rows], len(counts), not is_spectra)
-            for rows in (folds != fold for fold in range(fold_count + 1))
-        ]
-        raw = data.raw.select(data.input_features).values
-        raw_means = compute_class_means(raw.to_numpy(), codes)
-        paths = compute_blend_paths(raw_means, self._transform_raw, subspaces)
-        self._subspace, self._paths = subspaces[-1], paths[-1]
-        self._noise_gains = self._simulate_noise_gains()
+        table = ScaledTable(data, preprocessing)
+        self.table, self.suspects, is_calibrating = _leave_out_suspects(table)
+        self.specimen_counts = pd.Series(self.table.count_specimens(is_calibrating), self.classes)
+        if self.specimen_counts.max() < MIN_SPECIMENS:
+            raise InputError(
+                f"Verifying claims needs a class of at least {MIN_SPECIMENS} specimens, and the "
+                f"largest in {data.name} has {self.specimen_counts.max()}."
+            )
+        fitted = CrossValidatedModels(
+            self.table.training, get_control_mask(self.table.data), is_calibrating
+        )
+        self._models = fitted.models
+        scores = fitted.compute_held_out_scores()
+        self._blends = BlendModel(self.table, fitted, scores) if len(self.classes) > 1 else None
+        if self._blends:
+            scores = scores.append(self._blends.compute_held_out_scores(fitted))
+        self._calibrator = fitted.calibrate(scores, STATISTIC_WEIGHTS[: scores.values.shape[1]])
+        rows = self.table.data.take(fitted.table_indices)
+        columns = {"claimed": rows.labels} | self._split_scores(fitted.classes, scores)
+        self.held_out = pd.DataFrame(columns, rows.X.index)
+        self._fitted = fitted
 
-        errors = None if data.errors is None else self._transform(data).errors
-        self._typical_errors = 0 if errors is None else np.median(np.nan_to_num(errors), axis=0)
-        self._interval_drop = MIN_INTERVAL_DROP
-        if len(counts) > 1:
-            self._interval_drop = self._calibrate_intervals(subspaces, paths, folds, codes)
-        parts = [
-            self._compute_statistics(subspaces[fold], paths[fold], data.take(rows), codes[rows])
-            for fold in np.unique(folds)
-            for rows in [folds == fold]
-        ]
-        held_out = pd.concat(parts).iloc[np.argsort(folds, kind="stable").argsort()]
-        self._calibrations = {
-            code: Calibration.fit(held_out[codes == code], weights[codes == code])
-            for code in np.flatnonzero(counts >= MIN_SPECIMENS).tolist()
-        }
-        self.held_out = held_out[_DISTANCE_COLUMNS].set_axis(data.X.index)
-        self._outlier_limits = {  # from the distance alone, without the likelihood ratio
-            code: Calibration.fit(self.held_out[rows], weights[rows]).get_distance_limit(
-                OUTLIER_P_VALUE
-            )
-            for code in self._calibrations
-            for rows in [codes == code]
-        }
-        self.held_out.insert(0, "claimed", data.labels)
+    @cached_property
+    def replicate_scatter(self) -> ReplicateScatter:
+        """How much the replicates of one specimen differ."""
+        return ReplicateScatter(self.table)
 
     def verify(self, samples: Dataset, claimed: Any, alpha: float = 0.05) -> pd.DataFrame:
-        """Test the claims, as `verify_claims` does, without its warning about small classes."""
+        """Test the claims, as `verify_claims` does, without its warnings."""
         check_alpha(alpha)
-        claims, codes, reasons = self._encode_claims(claimed, samples)
-        prepared = self.data.replay(samples)
-        statistics = self._compute_statistics(self._subspace, self._paths, prepared, codes)
-        p_values, is_blend = np.empty(len(codes)), np.zeros(len(codes), bool)
-        for code in np.unique(codes):
-            rows = statistics[is_claimed := codes == code]
-            p_values[is_claimed], p_by_part = self._calibrations[code].compute_p_values(rows)
-            if len(self.classes) > 1:
-                own_limit = self._outlier_limits[code]
-                other_limits = rows["adulterant"].map(self._outlier_limits).fillna(own_limit)
-                limits = own_limit + rows["fraction"] * (other_limits - own_limit)
-                is_better = p_by_part[:, 1] <= np.maximum(p_by_part[:, 0], BLEND_P_VALUE)
-                is_blend[is_claimed] = is_better & (rows["blend_distance"] <= limits)
-        is_empty = np.isnan(prepared.X.to_numpy()).all(axis=1)
-        p_values[is_untested := is_empty | (reasons != "")] = np.nan
-        accepted = p_values > alpha
-        shares = statistics.get("observed_share", 1)
-        is_undetermined = statistics.get("fraction_high", 0) >= ENTIRE_FRACTION
-        is_sparse = (shares <= 0.5) | ((shares < 1) & is_undetermined)
-        statistics = statistics.reindex(columns=["adulterant", *_BLEND_COLUMNS, *_DISTANCE_COLUMNS])
-        statistics.loc[p_values > 0.05, "fraction_low"] *= 0  # purity is within the 95% interval
-        statistics.loc[is_untested | ~(accepted | is_blend), _BLEND_COLUMNS] = np.nan
-        adulterants = statistics["adulterant"].where(statistics["fraction"].round(6) > 0)
-        labels = pd.Series(self.classes, dtype=object)
-        results = pd.DataFrame(
-            {
-                "claimed": claims,
-                "p_value": p_values,
-                "accepted": accepted,
-                "adulterant": adulterants.map(labels),
-                **{name: statistics[name].round(6) for name in _BLEND_COLUMNS},
-                "finding": np.select(
-                    [reasons != "", is_empty, accepted & is_sparse, accepted, is_blend],
-                    [reasons, "no data", "few values", "consistent", "blend"],
-                    "outlier",
-                ),
-                **{name: statistics[name].mask(is_untested) for name in _DISTANCE_COLUMNS},
-            }
-        )
-        return append_extra_columns(results.set_axis(samples.X.index), samples)
+        statistics = self.compute_statistics(samples, claimed)
+        self.check_tested(statistics["claimed"].unique(), samples.name)
+        return append_extra_columns(decide_claims(statistics, alpha), samples)
 
-    def get_distance_limit(self, label: Any, alpha: float = 0.05) -> float:
-        """Return the sum of the two distances above which a claim of `label` is rejected."""
-        check_alpha(alpha)
-        return self._calibrations[self._find_class(label)].get_distance_limit(alpha)
+    def compute_statistics(self, samples: Dataset, claimed: Any) -> pd.DataFrame:
+        """Return all that is known of each claim before an alpha is chosen: see `decide_claims`."""
+        claims, class_indices, reasons = self._encode_claims(claimed, samples)
+        columns: dict[str, Any] = {
+            name: np.full(len(samples), *fill) for name, fill in STATISTIC_COLUMNS.items()
+        }
+        for k, rows, scaled in self._iter_blocks(samples, class_indices):
+            for name, values in self._measure_block(k, scaled).items():
+                columns[name][rows] = values
+        is_unreadable = samples.has_unreadable_cells
+        columns |= {
+            "claimed": claims,
+            "reason": reasons,
+            "is_unreadable": False if is_unreadable is None else is_unreadable.to_numpy(),
+        }
+        return pd.DataFrame(columns, samples.X.index)
 
-    def describe_small_classes(
-        self, alpha: float = 0.05, labels: Iterable[Any] | None = None
-    ) -> list[str]:
-        """Return a note on each class, or each of `labels`, that is too small for `alpha`."""
-        check_alpha(alpha)
-        required = max(int(np.ceil(1 / alpha - 1 - 1e-9)), MIN_SPECIMENS)
-        counts = self.specimen_counts
-        counts = counts if labels is None else counts[counts.index.isin([*labels])]
-        return [
-            f"The class “{label}” has {count} specimens, and a test at {100 * alpha:g}% needs "
-            f"{required}. "
-            + (
-                "Claims of it cannot be verified."
-                if count < MIN_SPECIMENS
-                else f"Its p-values below {1 / (count + 1):.2g} are extrapolated, so its rate of "
-                "false rejections is approximate."
+    def compute_p_values(self, samples: Dataset, claimed: Any) -> FloatArray:
+        """Return the p-values alone, which is quicker. An untested row has NaN."""
+        _, class_indices, _ = self._encode_claims(claimed, samples)
+        p_values = np.full(len(samples), np.nan)
+        for k, rows, scaled in self._iter_blocks(samples, class_indices):
+            p_values[rows] = self._calibrator.compute_p_values(
+                k, self._compute_scores(self._models, k, scaled)
             )
-            for label, count in counts[counts < required].items()
-        ]
+        return p_values
 
-    def _calibrate_intervals(
-        self,
-        subspaces: list[Subspace],
-        paths: list[FloatArray],
-        folds: IndexArray,
-        codes: IndexArray,
-    ) -> float:
-        """Return the log-likelihood drop that covers the fraction in 95% of held-out blends."""
-        rng, raw, drops = np.random.default_rng(0), self.data.raw, []
-        is_testable = self.specimen_counts.to_numpy()[codes] >= MIN_SPECIMENS
-        for fold in np.unique(folds):
-            pairs = rng.choice(np.flatnonzero(folds == fold), (20 * MAX_CALIBRATION_BLENDS, 2))
-            pairs = pairs[(codes[pairs[:, 0]] != codes[pairs[:, 1]]) & is_testable[pairs[:, 0]]]
-            if len(pairs := pairs[:MAX_CALIBRATION_BLENDS]):
-                members, others = pairs.T
-                blends = blend_samples(raw.take(members), raw.take(others), CALIBRATION_FRACTION)
-                statistics = self._compute_statistics(
-                    subspaces[fold], paths[fold], self.data.replay(blends), codes[members]
-                )
-                drops.extend(statistics["calibration_drop"])
-        return max(MIN_INTERVAL_DROP, np.quantile(drops or [0], 0.95, method="higher"))
+    def compute_residuals(self, samples: Dataset, claimed: Any) -> pd.DataFrame:
+        """Return how far each value of one sample lies from its claimed class, in SDs.
+
+        The index holds the features after preprocessing. `from_mean` is the distance from the class
+        mean, and `from_others` that from what the sample's other values predict.
+        """
+        model = self._models[self._find_class(claimed)]
+        scaled = self.table.scale(samples)
+        [(_, deviations)] = model.iter_deviations(scaled)
+        spreads = np.sqrt(model.covariance.variances + scaled.variances[0])
+        columns = {
+            "from_mean": deviations.residuals[0] / spreads,
+            "from_others": deviations.compute_conditional_residuals()[0],
+        }
+        residuals = pd.DataFrame(columns, pd.Index(self.table.features, name="feature"))
+        return residuals[scaled.is_present[0]].reindex(residuals.index)
+
+    def get_joint_scores(self, label: Any, p_values: Any) -> FloatArray:
+        """Return log(exp(distance_score) + exp(adulterant_score)) at these p-values of a class."""
+        return self._calibrator.get_joint_scores(self._find_class(label), p_values)
+
+    def check_tested(self, claims: Iterable[Any], name: str) -> None:
+        """Raise InputError if the table `name` has these claims, and none of them can be tested."""
+        claims = list(claims)
+        stated = [label for label in claims if pd.notna(label)]
+        if claims and not stated:
+            raise InputError(f"{name} has no claim for any sample.")
+        indices = [match_class(self.classes, label) for label in stated]
+        if stated and not self.list_testable(self.classes[k] for k in indices if k is not None):
+            self._find_class(stated[0])  # raises
+
+    def list_testable(self, labels: Iterable[Any]) -> list[Any]:
+        """Return the classes among `labels` that have enough specimens to be claimed."""
+        counts = self.specimen_counts
+        return counts.index[counts.index.isin([*labels]) & (counts >= MIN_SPECIMENS)].tolist()
+
+    def list_notes(self, alpha: float = 0.05, labels: Iterable[Any] | None = None) -> list[str]:
+        """Return what a reader must know about the suspects, and each class or each of `labels`."""
+        check_alpha(alpha)
+        labels = self.classes if labels is None else [*labels]
+        notes = self._describe_suspects()
+        for k in np.flatnonzero(self.specimen_counts.index.isin(labels)).tolist():
+            notes += [self._describe_size(k, alpha), self._describe_overlap(k, alpha)]
+        return list(filter(None, notes))
+
+    def _iter_blocks(
+        self, samples: Dataset, class_indices: IndexArray
+    ) -> Iterator[tuple[int, IndexArray, ScaledSamples]]:
+        """Yield a class, some rows that claim it and have a value, and those rows scaled."""
+        block_size = max(MAX_TEMPORARY_SIZE // (len(self.table.features) * len(self.classes)), 64)
+        for block in iter_chunks(np.flatnonzero(class_indices >= 0), block_size):
+            scaled = self.table.scale(samples.take(block))
+            has_values = scaled.is_present.any(axis=1)
+            for k in np.unique(class_indices[block][has_values]).tolist():
+                rows = (class_indices[block] == k) & has_values
+                yield k, block[rows], scaled.take(rows)
+
+    def _compute_scores(self, models: list[ClassModel], k: int, samples: ScaledSamples) -> Scores:
+        scores = models[k].compute_scores(samples)
+        return (
+            scores.append(self._blends.compute_scores(models, k, samples))
+            if self._blends
+            else scores
+        )
+
+    def _measure_block(self, k: int, samples: ScaledSamples) -> dict[str, np.ndarray]:
+        scores = self._compute_scores(self._models, k, samples)
+        testable_count = min((~self.table.training.scaler.is_empty).sum(), MAX_TABLE_FEATURES)
+        return {
+            "p_value": self._calibrator.compute_p_values(k, scores),
+            "observed_fraction": np.minimum(samples.is_present.sum(axis=1) / testable_count, 1),
+            **self._split_scores(k, scores),
+            **self._describe_deviations(self._models[k], samples),
+            **(self._blends.estimate(k, samples) if self._blends else {}),
+        }
+
+    def _split_scores(self, classes: IndexArray | int, scores: Scores) -> dict[str, FloatArray]:
+        """Return the joint score's part for being far, and that for a specific adulterant."""
+        parts = self._calibrator.standardize(classes, scores)
+        return {
+            "distance_score": np.logaddexp.reduce(parts[:, :DISTANCE_COUNT], axis=1),
+            "adulterant_score": np.logaddexp.reduce(parts[:, DISTANCE_COUNT:], axis=1),
+        }
+
+    def _describe_deviations(self, model: ClassModel, samples: ScaledSamples) -> dict[str, Any]:
+        """Return each sample's worst feature, and its distance split as SIMCA splits it."""
+        # The leading components hold 99% of the variance, and leave half the features as residual.
+        factors = model.covariance.factors[:, ::-1]
+        explained = (factors**2).sum(axis=0).cumsum() / model.covariance.variances.sum()
+        leading_count = np.clip(
+            np.searchsorted(explained, 0.99) + 1, 1, max(len(explained) // 2, 1)
+        )
+        totals, leading, largest = np.empty((3, len(samples.values)))
+        feature_indices = np.empty(len(totals), np.intp)
+        for rows, deviations in model.iter_deviations(samples):
+            component_scores = deviations.products @ factors[:, :leading_count]  # F' P r
+            totals[rows], leading[rows] = deviations.squares, (component_scores**2).sum(axis=1)
+            residuals = deviations.compute_conditional_residuals()
+            feature_indices[rows] = np.abs(residuals).argmax(axis=1)
+            largest[rows] = residuals[np.arange(len(rows)), feature_indices[rows]]
+        return {
+            "deviating_feature": np.array(self.table.features, object)[feature_indices],
+            "deviation": largest,
+            "score_distance": leading,
+            "orthogonal_distance": np.maximum(totals - leading, 0),
+        }
 
     def _encode_claims(self, claimed: Any, samples: Dataset) -> tuple[np.ndarray, ...]:
-        """Return each row's claim, its class index, and the finding if it cannot be tested."""
+        """Return each row's claim, its class index or -1, and the finding if it is not tested."""
         indices, labels = np.zeros(len(samples), np.intp), [claimed]
         if np.ndim(claimed):
             claimed = align_series(claimed, samples.X, "claimed")
             indices, labels = pd.factorize(claimed, use_na_sentinel=False)
-        claims, codes, reasons = [], [], []
+        claims, class_indices, reasons = [], [], []
         for label in labels:
-            code = None if pd.isna(label) else match_class(self.classes, label)
-            reason = "small class" if code is not None else "unknown class"
-            reason = "no claim" if pd.isna(label) else reason
-            claims.append(label if code is None else self.classes[code])
-            # An untestable row is computed against any class, and its results are masked.
-            codes.append(code if code in self._calibrations else min(self._calibrations))
-            reasons.append("" if code in self._calibrations else f"not tested: {reason}")
-        if reasons and all(reasons):
-            if all(map(pd.isna, claims)):
-                raise InputError(f"{samples.name} has no claim for any sample.")
-            self._find_class(next(label for label in claims if pd.notna(label)))  # raises
+            k = None if pd.isna(label) else match_class(self.classes, label)
+            if k is None:
+                reason = "no claim" if pd.isna(label) else "unknown class"
+            else:
+                reason = "small class" if self.specimen_counts.iloc[k] < MIN_SPECIMENS else ""
+            claims.append(label if k is None else self.classes[k])
+            class_indices.append(-1 if reason else k)
+            reasons.append(reason and NOT_TESTED + reason)
         names = pd.Series(claims, dtype=object if any(reasons) else None)  # keeps ints beside NaN
-        parts = names.to_numpy(), np.array(codes, np.intp), np.array(reasons, str)
+        parts = names.to_numpy(), np.array(class_indices, np.intp), np.array(reasons, object)
         return tuple(part[indices] for part in parts)
 
     def _find_class(self, label: Any) -> int:
-        code = get_class_index(self.classes, label, "The claim")
-        if code not in self._calibrations:
+        k = get_class_index(self.classes, label, "The claim")
+        if (count := self.specimen_counts.iloc[k]) < MIN_SPECIMENS:
             raise InputError(
-                f"The class “{label}” has {self.specimen_counts.iloc[code]} specimens, and "
-                f"verifying a claim needs at least {MIN_SPECIMENS}."
+                f"The class “{label}” has {count} specimens, and verifying a claim needs at least "
+                f"{MIN_SPECIMENS}."
             )
-        return code
+        return k
 
-    def _transform(self, samples: Dataset) -> Measurements:
-        measurements = samples.measurements
-        for step in self._steps:
-            measurements = step.transform_measurements(measurements)
-        return measurements
+    def _test_doubled_deviations(self, k: int) -> FloatArray:
+        """Return the p-values of held-out rows that are moved twice as far from the class mean."""
+        p_values = []
+        for models, index, rows in self._fitted.held_out:
+            if index == k:
+                doubled = ScaledSamples.from_values(2 * rows.values - models[k].mean, 0.0)
+                scores = self._compute_scores(models, k, doubled)
+                p_values.append(self._calibrator.compute_p_values(k, scores))
+        return np.concatenate(p_values)
 
-    def _transform_raw(self, raw: FloatArray) -> FloatArray:
-        X = self.data.replay(Dataset(pd.DataFrame(raw, columns=self.data.input_features))).values
-        return self._transform_values(X)
+    @cached_property
+    def _false_claims(self) -> tuple[IndexArray, FloatArray]:
+        """The classes of some training rows, and their p-values in each class."""
+        training = self.table.training
+        rows = training.take(
+            select_stratified(training.classes, training.weights, MAX_PASS_RATE_ROWS)[0]
+        )
+        p_values = [
+            self._calibrator.compute_p_values(
+                k, self._compute_scores(self._models, k, rows.observed)
+            )
+            for k in range(len(self.classes))
+        ]
+        return rows.classes, np.column_stack(p_values)
 
-    def _transform_values(self, X: pd.DataFrame) -> FloatArray:
-        for step in self._steps:
-            X = step.transform(X)
-        return X.to_numpy()
+    def _describe_suspects(self) -> list[str]:
+        notes = []
+        for use, rows in self.suspects[self.suspects["use"] != KEPT].groupby("use"):
+            names = name_suspects(rows)
+            notes.append(
+                f"The claim test leaves out {names}. If that is a mistake, genuine samples "
+                f"are rejected up to {100 * len(rows) / len(self.data):.1f} points more often."
+                if use == LEFT_OUT
+                else f"The claim test sets its limits without {names}. The class is too "
+                "small to tell a mistake from a rare kind, so similar samples can pass."
+            )
+        return notes
 
-    def _simulate_noise_gains(self) -> FloatArray:
-        """Return the factor by which a filter's correlated errors change each score's error."""
-        basis, X = self._subspace.basis, self.data.values
-        if not self._steps:
-            return np.ones(basis.shape[1])
-        noise = np.random.default_rng(0).normal(0, 1e-6, (256, X.shape[1]))
-        rows = X.mean().fillna(0).to_numpy() + noise * (X.abs().max().max() or 1)
-        responses = self._transform_values(pd.DataFrame(rows, columns=X.columns))
-        responses = responses / self._subspace.scales
-        independent = np.sqrt(responses.var(axis=0) @ basis**2)
-        return (responses @ basis).std(axis=0) / independent.clip(1e-300)
+    def _describe_size(self, k: int, alpha: float) -> str:
+        required = max(int(np.ceil(1 / alpha - 1 - 1e-9)), MIN_SPECIMENS)
+        if (count := self.specimen_counts.iloc[k]) >= required:
+            return ""
+        size = (
+            f"The class {quote_text(self.classes[k])} has {format_count(count, 'specimen')}, and a "
+            f"test at {100 * alpha:g}% needs {required}."
+        )
+        if count < MIN_SPECIMENS:
+            return f"{size} Claims of it cannot be verified."
+        pass_rate = np.mean(self._test_doubled_deviations(k) > alpha)
+        return (
+            f"{size} Its p-values below {1 / (count + 1):.2g} are extrapolated, so its rate of "
+            "false rejections is approximate. Of false samples that deviate twice as much as "
+            f"genuine ones, about {pass_rate:.0%} would pass."
+        )
 
-    def _compute_statistics(
-        self, subspace: Subspace, paths: FloatArray, samples: Dataset, codes: IndexArray
-    ) -> pd.DataFrame:
-        gains = np.resize(self._noise_gains, subspace.basis.shape[1])
-        order, columns = np.argsort(codes, kind="stable"), defaultdict(list)
-        block_size = BLOCK_ROWS * 8 // max(len(self.classes), 8)
-        for start in range(0, len(order), block_size):
-            rows = order[start : start + block_size]
-            block = _subtract_errors(self._transform(samples.take(rows)), self._typical_errors)
-            projection = subspace.project(block, codes[rows], gains)
-            for code in np.unique(codes[rows]):
-                part = projection.take(codes[rows] == code)
-                statistics = compute_statistics(subspace, paths, code, part, self._interval_drop)
-                for name, values in statistics.items():
-                    columns[name].append(values)
-        inverse = order.argsort()
-        return pd.DataFrame({name: np.concat(parts)[inverse] for name, parts in columns.items()})
+    def _describe_overlap(self, k: int, alpha: float) -> str:
+        if not self._blends or self.specimen_counts.iloc[k] < MIN_SPECIMENS:
+            return ""
+        classes, p_values = self._false_claims
+        rates = pd.Series(p_values[:, k] > alpha).groupby(classes).mean().drop(k)
+        phrases = [
+            f"{rate:.0%} of {quote_text(self.classes[j])}"
+            for j, rate in rates[rates > MAX_PASS_RATE].nlargest(3).items()
+        ]
+        if not phrases:
+            return ""
+        return (
+            f"A false claim of {quote_text(self.classes[k])} often passes. Among the training "
+            f"rows, the test accepts {', '.join(phrases)} as that class."
+        )
 
 
-def fit_verifier(model: Model | ClaimVerifier) -> ClaimVerifier:
-    """Return the verifier for a model's training table and preprocessing steps.
+def _leave_out_suspects(table: ScaledTable) -> tuple[ScaledTable, pd.DataFrame, np.ndarray]:
+    """Return the table to fit, its suspects, and which of its rows may set the limits."""
+    data, suspects = table.data, list_suspects(table)
+    is_kept = suspects.index.map(str).isin(data.review.kept) | data.review.keeps_all
+    positions = suspects["position"].to_numpy()
+    is_small_class = table.specimen_counts[table.class_indices[positions]] < MIN_TRIMMED_SPECIMENS
+    is_rare_kind = is_small_class & (suspects["reason"] == OUTLIER_REASON).to_numpy()
+    is_fitted, is_calibrating = np.ones((2, len(data)), bool)
+    is_fitted[positions], is_calibrating[positions] = is_kept | is_rare_kind, is_kept
+    if not is_fitted.all():
+        table = ScaledTable(data.take(is_fitted), table.preprocessing)
+    uses = np.select([is_kept, is_rare_kind], [KEPT, MODEL_ONLY], LEFT_OUT)
+    return table, suspects.assign(use=uses), is_calibrating[is_fitted]
+
+
+def fit_verifier(
+    model: Model | ClaimVerifier | Dataset,
+    preprocessing: Sequence[str] = (),
+    controls: Dataset | None = None,
+) -> ClaimVerifier:
+    """Return the verifier for a training table and its preprocessing steps.
 
     Parameters
     ----------
-    model : Model or ClaimVerifier
-        The classifier is not used. A verifier is returned as it is.
+    model : Model, ClaimVerifier or Dataset
+        The training table, or a model that holds it. Its classifier is not used.
+    preprocessing : sequence of str, default=()
+        Steps such as ``"snv"``, for a table. A model has its own.
+    controls : Dataset, default=None
+        Samples of known class from the new batch, as for `Model.with_controls`.
 
     Returns
     -------
@@ -354,20 +385,19 @@ def fit_verifier(model: Model | ClaimVerifier) -> ClaimVerifier:
     --------
     >>> import wineclass as wc
     >>> fit_verifier(wc.fit_model(wc.Method("neighbors"), wc.load_wine())).specimen_counts.tolist()
-    [59, 71, 48]
+    [59, 70, 48]
     """
-    if isinstance(model, ClaimVerifier):
-        return model
-    return ClaimVerifier(model.data, get_preprocessing(model))
-
-
-def get_preprocessing(model: Model | ClaimVerifier) -> Sequence[str]:
-    """Return the named preprocessing steps. A scikit-learn estimator has none."""
-    if isinstance(model, ClaimVerifier):
-        return model.preprocessing
-    if not isinstance(model, Model):
+    if isinstance(model, Dataset):
+        data, steps = model, preprocessing
+    elif not isinstance(model, Model | ClaimVerifier):
         raise InputError(f"Expected the result of fit_model, got {type(model).__name__}.")
-    return model.method.preprocessing if isinstance(model.method, Method) else ()
+    elif preprocessing:
+        raise InputError("A fitted model has its own preprocessing, which cannot be changed.")
+    elif isinstance(model, ClaimVerifier) and controls is None:
+        return model
+    else:
+        data, steps = model.data, model.preprocessing
+    return ClaimVerifier(data if controls is None else append_controls(data, controls), steps)
 
 
 def verify_claims(
@@ -375,8 +405,8 @@ def verify_claims(
 ) -> pd.DataFrame:
     """Test whether each sample is a pure member of its claimed class.
 
-    The test joins the distance from the class with the likelihood ratio of the best blend with
-    another class. It is calibrated on held-out specimens of the claimed class.
+    The test joins the distance from the class with the likelihood ratio of blends with
+    the other classes. It is calibrated on held-out specimens of the claimed class.
 
     Parameters
     ----------
@@ -394,15 +424,17 @@ def verify_claims(
     -------
     DataFrame
         One row per sample: `claimed`, `p_value`, `accepted`; the likeliest `adulterant`, its
-        `fraction` and the 95% interval `fraction_low`, `fraction_high`; the `finding`
-        ("consistent" or "few values" if accepted, "blend" or "outlier" if rejected, else "no data"
-        or "not tested: " and the reason); `score_distance`, `orthogonal_distance`; and the samples'
-        extra columns. The blend columns are missing for an outlier.
+        `fraction` and the 95% interval `fraction_low`, `fraction_high`; the `finding`;
+        `plausible_adulterants`; the `deviating_feature` and its `deviation`; two distances and two
+        scores; and the samples' extra columns. The finding is "consistent" or "few values" if the
+        claim is accepted; "blend", "other class" or "outlier" if it is rejected; else "no data",
+        or "not tested: " and the reason.
 
     Warns
     -----
     UserWarning
-        If a claimed class has fewer than 1 / alpha - 1 specimens.
+        If suspect training rows were left out, or if a claimed class is too small or too close to
+        another for a sharp test.
 
     Examples
     --------
@@ -416,7 +448,7 @@ def verify_claims(
     check_alpha(alpha)
     verifier = fit_verifier(model)
     results = verifier.verify(samples, claimed, alpha)
-    for note in verifier.describe_small_classes(alpha, results["claimed"].unique()):
+    for note in verifier.list_notes(alpha, results["claimed"].unique()):
         warnings.warn(note, UserWarning, stacklevel=2)
     return results
 
@@ -429,22 +461,3 @@ def check_alpha(alpha: Any) -> None:
             hint="A usual choice is {option}.",
             option=Option("alpha", 0.05),
         )
-
-
-def _get_score_parts(statistics: pd.DataFrame) -> FloatArray:
-    parts = [np.log1p(statistics["score_distance"] + statistics["orthogonal_distance"])]
-    if "log_likelihood_ratio" in statistics:
-        parts.append(np.sqrt(2 * statistics["log_likelihood_ratio"]))
-    return np.column_stack(parts)
-
-
-def _subtract_errors(samples: Measurements, typical: FloatArray | float) -> Measurements:
-    """Return the samples without the share of their errors that the classes already include."""
-    if samples.errors is None:
-        return samples
-    errors = np.nan_to_num(samples.errors)
-    shares = np.sqrt((1 - (typical / errors.clip(1e-150)) ** 2).clip(0))
-    covariances = samples.error_covariances
-    if covariances is not None:
-        covariances = covariances * shares[:, :, None] * shares[:, None]
-    return samples._replace(errors=errors * shares, error_covariances=covariances)

@@ -11,21 +11,24 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from wineclass.core.exceptions import InputError
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.alignment import align_series
 from wineclass.data.dataset import Dataset
 from wineclass.data.folds import get_group_indices
-from wineclass.inference.claims import ClaimVerifier, fit_verifier
+from wineclass.inference.claims import ClaimVerifier, check_alpha, fit_verifier
+from wineclass.inference.findings import NOT_TESTED, decide_claims
 from wineclass.io.values.extras import MISSING_VALUES_COLUMN, list_missing_values
 from wineclass.models.fitting import get_predictor
 from wineclass.models.model import Model
+from wineclass.models.predictor import append_extra_columns
 from wineclass.models.screening import describe_shifted_features
+from wineclass.uncertainty.conformal import MAX_P_VALUE, MIN_P_VALUE
 
 MIN_CORRELATION = 0.15  # between replicates' scores, which share at least the calibration's error
-MIN_P_VALUE, MAX_P_VALUE = 1e-300, 0.999  # keep the normal scores finite
-ALPHA_STEP = 0.05  # of the grid on which an accepted row is verified again
-_BLEND_COLUMNS = ["adulterant", "fraction", "fraction_low", "fraction_high"]
+# One bad row must not be averaged away, so it is tested alone too. That raises alpha by at most
+# this fraction.
+SINGLE_ROW_WEIGHT = 0.1
+MAX_SCATTER_P_VALUE = 0.005  # below it, the scatter alone rejects a sample at the usual alpha
 
 
 def combine_replicates(samples: Dataset) -> Dataset:
@@ -67,6 +70,9 @@ def combine_replicates(samples: Dataset) -> Dataset:
     extra = None if first.extra_columns is None else first.extra_columns.set_axis(index)
     if extra is not None and MISSING_VALUES_COLUMN in extra:
         extra[MISSING_VALUES_COLUMN] = list_missing_values(means)
+    unreadable = samples.has_unreadable_cells
+    if unreadable is not None:
+        unreadable = unreadable.groupby(groups).any().set_axis(index)
     combined = Dataset(
         means.set_axis(index),
         None if first.y is None else first.y.set_axis(index),
@@ -76,6 +82,7 @@ def combine_replicates(samples: Dataset) -> Dataset:
         units=raw.units,
         error_covariances=covariances,
         extra_columns=extra,
+        has_unreadable_cells=unreadable,
     )
     return samples.replay(combined)
 
@@ -87,7 +94,7 @@ def combine_p_values(
 
     This is Stouffer's method for equally correlated tests. A genuine row's normal score has
     variance 1, so the variance among replicates estimates 1 - correlation. At any alpha below 0.5,
-    a specimen is rejected if all its rows are, or if their mean is.
+    a specimen is rejected if all its rows are, if their mean is, or if one row is far out.
 
     >>> combine_p_values(np.array([0.2, 0.2]), np.array([0, 0]), np.array([0.6])).round(3)
     array([0.2])
@@ -99,7 +106,9 @@ def combine_p_values(
     p_values = ndtr(scores.mean().to_numpy() / np.sqrt(variances))
     # The mean's test is more powerful if stated errors dominate. Wherever the two tests differ,
     # one is conservative, so their minimum needs no correction for multiple testing.
-    p_values = np.minimum(p_values, mean_p_values).clip(MIN_P_VALUE)
+    p_values = np.minimum(p_values, mean_p_values)
+    single_row_p_values = _correct_smallest(row_p_values, groups) / SINGLE_ROW_WEIGHT
+    p_values = np.minimum(p_values, single_row_p_values).clip(MIN_P_VALUE)
     return np.where(counts > 1, p_values, mean_p_values)
 
 
@@ -161,14 +170,15 @@ def verify_claims_per_sample(
     Parameters
     ----------
     model, samples, claimed, alpha
-        As for `verify_claims`. The replicates of a specimen must have the same claim.
+        As for `verify_claims`. A specimen whose replicates have different claims is not tested.
 
     Returns
     -------
     DataFrame
         The columns of `verify_claims`, `replicate_count`, and `replicates_disagree`: whether
         some replicates are accepted and others rejected when they are verified separately.
-        The blend and the distances are those of the replicates' mean.
+        The blend and the distances are those of the replicates' mean. The finding "replicates
+        differ" rejects a specimen whose replicates differ more than those of the training table.
 
     Examples
     --------
@@ -180,7 +190,7 @@ def verify_claims_per_sample(
     """
     verifier = fit_verifier(model)
     results = verify_specimens(verifier, samples, claimed, alpha)
-    for note in verifier.describe_small_classes(alpha, results["claimed"].unique()):
+    for note in verifier.list_notes(alpha, results["claimed"].unique()):
         warnings.warn(note, UserWarning, stacklevel=2)
     return results
 
@@ -189,39 +199,35 @@ def verify_specimens(
     verifier: ClaimVerifier, samples: Dataset, claimed: Any, alpha: float
 ) -> pd.DataFrame:
     """Return the result of `verify_claims_per_sample`, without its warnings."""
+    check_alpha(alpha)
     groups, combined = get_group_indices(samples), combine_replicates(samples)
     if np.ndim(claimed):  # a laboratory may write the claim beside one replicate only
         stated = align_series(claimed, samples.X, "claimed").reset_index(drop=True)
         claimed = stated.where(stated.notna(), stated.groupby(groups).transform("first")).to_numpy()
-    rows = verifier.verify(samples, claimed, alpha)
+    rows = verifier.compute_statistics(samples, claimed)
+    verifier.check_tested(rows["claimed"].unique(), samples.name)
     claims = rows["claimed"].groupby(groups)
-    if (is_mixed := claims.nunique().to_numpy() > 1).any():
-        name = combined.X.index[is_mixed.argmax()]
-        raise InputError(f"The replicates of “{name}” have different claims.")
-    results = verifier.verify(combined, claims.first().to_numpy(), alpha)
-    p_values = combine_p_values(rows["p_value"].to_numpy(), groups, results["p_value"].to_numpy())
-    # If only the rows reject a claim, the most significant of them gives the finding.
-    is_changed = (p_values <= alpha) & results["accepted"].to_numpy()
-    indices = rows["p_value"].fillna(1).reset_index(drop=True).groupby(groups).idxmin().to_numpy()
-    indices = indices[is_changed]
-    is_blend = results["adulterant"].notna().to_numpy(copy=True)
-    is_blend[is_changed] &= _find_blends(verifier, samples.take(indices), rows.iloc[indices])
-    results.loc[is_changed, "finding"] = np.where(is_blend[is_changed], "blend", "outlier")
-    results.loc[is_changed & ~is_blend, _BLEND_COLUMNS] = np.nan
-    results = results.assign(p_value=p_values, accepted=p_values > alpha)
-    return _add_agreement(results, rows["accepted"], samples)
+    specimens = verifier.compute_statistics(combined, claims.first().to_numpy())
+    p_values = combine_p_values(rows["p_value"].to_numpy(), groups, specimens["p_value"].to_numpy())
+    scatter_p_values = np.ones(len(combined))
+    if len(combined) < len(samples):
+        row_p_values = verifier.replicate_scatter.compute_p_values(samples)
+        scatter_p_values = _correct_smallest(row_p_values, groups)
+    is_mixed = claims.nunique().to_numpy() > 1
+    p_values = np.minimum(p_values, scatter_p_values / SINGLE_ROW_WEIGHT)
+    specimens = specimens.assign(
+        p_value=np.where(is_mixed, np.nan, p_values),
+        reason=specimens["reason"].mask(is_mixed, NOT_TESTED + "conflicting claims"),
+        replicates_differ=scatter_p_values < MAX_SCATTER_P_VALUE,
+    )
+    results = append_extra_columns(decide_claims(specimens, alpha), combined)
+    return _add_agreement(results, decide_claims(rows, alpha)["accepted"], samples)
 
 
-def _find_blends(verifier: ClaimVerifier, samples: Dataset, results: pd.DataFrame) -> np.ndarray:
-    """Return whether each row's finding is "blend", at an alpha high enough to reject it."""
-    is_blend = (results["finding"] == "blend").to_numpy(copy=True)
-    is_accepted, claims = results["accepted"].to_numpy(), results["claimed"].to_numpy()
-    alphas = ((results["p_value"].to_numpy() // ALPHA_STEP + 1) * ALPHA_STEP).clip(max=MAX_P_VALUE)
-    for alpha in np.unique(alphas[is_accepted]):
-        rows = is_accepted & (alphas == alpha)
-        findings = verifier.verify(samples.take(rows), claims[rows], alpha)["finding"]
-        is_blend[rows] = findings == "blend"
-    return is_blend
+def _correct_smallest(row_p_values: FloatArray, groups: IndexArray) -> FloatArray:
+    """Return each specimen's smallest p-value times their number (Bonferroni's correction)."""
+    grouped = pd.Series(row_p_values).groupby(groups)
+    return (grouped.min() * grouped.count()).to_numpy()
 
 
 def _add_agreement(results: pd.DataFrame, outcomes: pd.Series, samples: Dataset) -> pd.DataFrame:

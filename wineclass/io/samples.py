@@ -95,6 +95,8 @@ class SampleChunks:
     ----------
     progress : float
         The fraction of the file that has been read.
+    columns : list of str
+        The names in the file's header. It is filled with the first chunk.
     notes : list of str
         All that was treated as missing, converted or left out. It is filled after the last chunk.
 
@@ -121,6 +123,7 @@ class SampleChunks:
         self._settings = RoleSettings(**{key: options.pop(key) for key in role_keys & set(options)})
         self._options = Options(**options, expected_names=self._reference.input_features)
         self.progress = 0.0
+        self.columns: list[str] = []
         self.notes: list[str] = []
 
     def __iter__(self) -> Iterator[Dataset]:
@@ -151,6 +154,7 @@ class SampleChunks:
                     " classified; move it to the top of the table."
                 )
             if assembler is None:
+                self.columns = list(table.names)
                 matches = (
                     match_names(table, training)
                     if table.has_header

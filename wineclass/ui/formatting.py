@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from wineclass.evaluation.scores import compute_accuracy_interval
-from wineclass.inference.claims import ENTIRE_FRACTION, MIN_SPECIMENS
+from wineclass.uncertainty.conformal import MIN_SPECIMENS
 
 VERDICT_MEANINGS = {
     "clear": "One class has a high enough probability.",
@@ -16,15 +16,23 @@ VERDICT_MEANINGS = {
 FINDING_MEANINGS = {
     "consistent": "Accepted: there is no evidence against the claim. This does not prove purity.",
     "few values": "Accepted, but values are missing, and the rest are too few to exclude a blend.",
-    "blend": "Rejected: a blend with a known class explains the sample. If the fraction's interval "
-    "reaches 100%, the sample may be entirely that other class.",
+    "blend": "Rejected: a blend with a known class explains the sample.",
+    "other class": "Rejected: the sample is best explained as entirely another known class.",
+    "replicates differ": "Rejected: the replicates differ more than their scatter allows, so they "
+    "may not all be of one sample.",
     "outlier": "Rejected: no blend with a known class explains the sample.",
     "no data": "The sample has no measured value, and is not tested.",
     "not tested: no claim": "The sample's claim is empty.",
     "not tested: unknown class": "The claim is not a class of the training table.",
     "not tested: small class": f"The claimed class has fewer than {MIN_SPECIMENS} specimens.",
+    "not tested: unreadable value": "A cell cannot be read, or is over an unstated range.",
+    "not tested: conflicting claims": "The sample's replicates claim different classes.",
 }
-ACCEPTANCE_PLOT_NOTE = "A sample inside the plot's distance limit can still be rejected as a blend."
+RESIDUAL_NOTE = (
+    "The shaded band is ±3 standard deviations. A large deviation from the sample's other values "
+    "marks a feature that does not go with the rest."
+)
+CLAIM_MEASURES = "score_distance", "orthogonal_distance", "distance_score", "adulterant_score"
 FIRST_VERDICT_COLUMNS = (
     "adjusted_probability",
     "predicted",
@@ -122,8 +130,12 @@ def format_rates(table: pd.DataFrame, *names: str) -> pd.DataFrame:
 
 
 def format_suspect_table(suspects: pd.DataFrame) -> pd.DataFrame:
-    table = suspects[["id", "label", "predicted"]].astype(str).rename(columns={"id": "sample"})
-    return table.assign(wrong=suspects["wrong_share"].map("{:.0%}".format))
+    """Return `Comparison.suspects` for reading."""
+    reasons = suspects["reason"].mask(
+        suspects["reason"] != "outlier", "fits " + suspects["predicted"].map(str)
+    )
+    table = suspects[["id", "label"]].astype(str).rename(columns={"id": "sample"})
+    return table.assign(reason=reasons, misclassified=suspects["wrong_share"].map("{:.0%}".format))
 
 
 def format_verdict_table(verdicts: pd.DataFrame) -> pd.DataFrame:
@@ -139,22 +151,30 @@ def format_verdict_table(verdicts: pd.DataFrame) -> pd.DataFrame:
 
 
 def format_claim_table(results: pd.DataFrame) -> pd.DataFrame:
-    """Return the results of `verify_claims`, with an adulterant only for each blend."""
-    table = results.drop(columns=["score_distance", "orthogonal_distance"])
-    is_blend, highs = table["finding"].to_numpy() == "blend", table["fraction_high"]
-    is_entire = is_blend & (highs >= ENTIRE_FRACTION)
-    table.loc[~is_blend, ["adulterant", "fraction"]] = np.nan
+    """Return the results of `verify_claims` without the columns that only plots need."""
+    table = results.drop(columns=results.columns.intersection(CLAIM_MEASURES))
     table.insert(1, "accepted", table.pop("accepted"))
-    table.insert(
-        2, "finding", table.pop("finding").mask(is_entire, "blend, or entirely another class")
+    table.insert(2, "finding", table.pop("finding"))
+    highs, deviations = table["fraction_high"], table.pop("deviation")
+    sizes = deviations.map(
+        lambda z: f"{z:+.1f}" if abs(z) < 1000 else f"{np.sign(z) * 1000:+.0f} or more"
     )
+    table["deviating_feature"] += " (" + sizes.astype(str) + " SD)"
+    is_named = table["plausible_adulterants"].to_numpy() == table["adulterant"].map(str).to_numpy()
+    table["plausible_adulterants"] = table["plausible_adulterants"].mask(is_named)
+    optional = table[["plausible_adulterants", "deviating_feature"]]
+    table = table.drop(columns=optional.columns[optional.isna().all()])
     if (bounds := highs.where(table["accepted"])).notna().any():
         table.insert(6, "blend not excluded", bounds.map("up to {:.0%}".format, "ignore"))
     table["p_value"] = table["p_value"].map(
         lambda p: "<0.0001" if p < 1e-4 else f"{p:.4f}", "ignore"
     )
     table = format_rates(_drop_unused_missing_values(table).astype({"claimed": str}), "fraction")
-    names = {"p value": "p-value", "adulterant": "likeliest adulterant"}
+    names = {
+        "p value": "p-value",
+        "adulterant": "likeliest adulterant",
+        "deviating feature": "largest deviation",
+    }
     return table.rename(columns=names | {"fraction": "its fraction (95% interval)"})
 
 

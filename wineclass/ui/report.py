@@ -326,7 +326,7 @@ def _render_comparison(comparison: Comparison) -> str:
                 *matrices,
             ),
             render_section(
-                "Possible mislabels",
+                "Suspect rows",
                 render_table(format_suspect_table(suspects)) if len(suspects) else "",
             ),
         ]

@@ -1,23 +1,37 @@
 """The sections of a report that only a verification has."""
 
+import numpy as np
+
 from wineclass.core.exceptions import InputError
 from wineclass.evaluation.authenticity import (
     ClaimValidation,
     cross_validate_claims,
+    describe_known_claims,
     get_stated_errors,
+    score_known_claims,
 )
 from wineclass.inference.batch import BatchRecord
-from wineclass.inference.claims import MIN_SPECIMENS, ClaimVerifier
+from wineclass.inference.claims import ClaimVerifier
 from wineclass.models.description import list_model_facts
 from wineclass.ui import figures
 from wineclass.ui.formatting import (
-    ACCEPTANCE_PLOT_NOTE,
+    RESIDUAL_NOTE,
+    format_rates,
     format_validation_errors,
     format_validation_table,
 )
-from wineclass.ui.report_html import render_figure, render_paragraphs, render_section, render_table
+from wineclass.ui.report_html import (
+    PAGE_WIDTH,
+    render_figure,
+    render_paragraphs,
+    render_section,
+    render_table,
+)
 
+MAX_RESIDUAL_PLOTS = 8
 CLAIM_COLUMN_MEANINGS = {
+    "plausible adulterants": "Every known class whose blend fits, if there are others too.",
+    "largest deviation": "The value that goes least with the sample's other values.",
     "p-value": "The fraction of genuine samples that would fit the claim worse than this one does.",
     "blend not excluded": "How much of a known class could have gone unnoticed in an accepted "
     "sample: the upper end of a 95% interval. It is no evidence of adulteration.",
@@ -47,10 +61,14 @@ def render_verification(
             figures.plot_acceptance.spec(verifier, label, record.results, alpha),
             230,
         )
-        for label, count in verifier.specimen_counts.items()
-        if record.predicted[label] and count >= MIN_SPECIMENS
+        for label in verifier.list_testable(record.predicted)
     ]
-    section = render_section("Acceptance plots", render_paragraphs(ACCEPTANCE_PLOT_NOTE), *plots)
+    note = "A claim is rejected if it lies above or to the right of the limit."
+    section = render_section("Acceptance plots", render_paragraphs(note), *plots)
+    section += _render_residuals(record, verifier) + _render_known_claims(record)
+    if len(suspects := verifier.suspects.drop(columns="position")):
+        table = suspects.rename_axis("id").rename(columns={"likelier_class": "likelier class"})
+        section += render_section("Suspect training rows", render_table(table))
     try:
         classes, detection = validation or cross_validate_claims(
             verifier, alpha, error=assumed_error, samples=record.samples
@@ -69,8 +87,36 @@ def render_verification(
             format_validation_errors(
                 get_stated_errors(record.samples, assumed_error), assumed_error
             ),
-            *(note for note in verifier.describe_small_classes(alpha) if note not in record.notes),
+            *(note for note in verifier.list_notes(alpha) if note not in record.notes),
         ),
         render_table(format_validation_table(classes, detection)),
         render_figure("Detection of blends", curve, 240) if len(detection) else "",
     )
+
+
+def _render_residuals(record: BatchRecord, verifier: ClaimVerifier) -> str:
+    """Return a plot for each of the first rejected samples."""
+    results, samples = record.results, record.result_samples
+    if results is None or samples is None:
+        return ""
+    rows = np.flatnonzero(results["deviating_feature"].head(len(samples)).notna())
+    plots = []
+    for row in rows[:MAX_RESIDUAL_PLOTS]:
+        claimed, finding = results.iloc[row][["claimed", "finding"]]
+        figure = figures.plot_residuals.spec(
+            verifier.compute_residuals(samples.take([row]), claimed)
+        )
+        caption = f"{results.index[row]}, claimed as {claimed}: {finding}"
+        plots.append(render_figure(caption, figure, 230, PAGE_WIDTH // 2 - 4))
+    excerpt = f"The first {len(plots)} rejected samples." if len(plots) < len(rows) else ""
+    parts = [render_paragraphs(RESIDUAL_NOTE, excerpt), *plots] if plots else []
+    return render_section("Why samples were rejected", *parts)
+
+
+def _render_known_claims(record: BatchRecord) -> str:
+    scores = score_known_claims(record)
+    table = (
+        "" if scores is None else render_table(format_rates(scores, "sensitivity", "specificity"))
+    )
+    title = "Measured sensitivity and specificity"
+    return render_section(title, render_paragraphs(describe_known_claims(record)), table)

@@ -202,9 +202,3 @@ def _format_items(items: list[Code], opening: str, closing: str) -> Code:
 
 def _join(items: Iterable[Code], separator: str) -> Code:
     return tuple(part for item in items for part in (separator, *item))[1:]
-
-
-def format_call(function: str, /, *expressions: str, **options: Any) -> str:
-    """Return a call whose positional arguments are code and whose keywords are values."""
-    arguments = [*expressions, *(f"{name}={value!r}" for name, value in options.items())]
-    return f"{function}({', '.join(arguments)})"

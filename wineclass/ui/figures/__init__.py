@@ -6,7 +6,7 @@ from wineclass.ui.figures.catalogues import (
     plot_distributions,
     plot_purity_curve,
 )
-from wineclass.ui.figures.claims import plot_acceptance, plot_detection
+from wineclass.ui.figures.claims import plot_acceptance, plot_detection, plot_residuals
 from wineclass.ui.figures.features import (
     plot_importances,
     plot_loadings,
@@ -57,6 +57,7 @@ __all__ = [
     "plot_loadings",
     "plot_purity_curve",
     "plot_regions",
+    "plot_residuals",
     "plot_roc_curves",
     "plot_scores",
     "plot_silhouettes",

@@ -1,4 +1,4 @@
-"""Figures of the claim test: the acceptance plot and the detection of blends."""
+"""Figures of the claim test: the acceptance plot, residuals and the detection of blends."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +8,7 @@ import pandas as pd
 
 from wineclass.evaluation.authenticity import DETECTION_LEVEL
 from wineclass.inference.claims import ClaimVerifier
+from wineclass.preprocessing.channels import get_channel_positions
 from wineclass.ui.figures.style import (
     ACCENT_COLOR,
     NEUTRAL_COLOR,
@@ -20,21 +21,33 @@ from wineclass.ui.figures.style import (
     build_line,
     build_side_legend,
     build_spec,
+    compute_margin,
     escape_text,
     format_labels,
 )
 
 MAX_POINTS = 1000  # per trace
-_DISTANCES = ["score_distance", "orthogonal_distance"]
+MAX_NAMED_POINTS = 12
+MAX_RESIDUAL_BARS = 12
+LARGE_RESIDUAL = 3  # standard deviations
+_SCORES = ["distance_score", "adulterant_score"]
+_FINDING_STYLES = {  # the legend's text, the color and the symbol
+    "consistent": ("accepted", PALETTE[0], "circle"),
+    "few values": ("accepted: few values", PALETTE[0], "circle-open"),
+    "blend": ("rejected: blend", PALETTE[1], "diamond"),
+    "other class": ("rejected: other class", PALETTE[5], "square"),
+    "outlier": ("rejected: outlier", ACCENT_COLOR, "x"),
+    "replicates differ": ("rejected: replicates differ", PALETTE[6], "cross"),
+}
 
 
 @Figure
 def plot_acceptance(
     verifier: ClaimVerifier, label: Any, results: pd.DataFrame | None = None, alpha: float = 0.05
 ) -> FigureSpec:
-    """Plot score distance against orthogonal distance for one class, with its boundary.
+    """Plot the two scores of the claims of one class. Exactly those past the limit are rejected.
 
-    A sample inside the boundary can still be rejected as a blend.
+    The axes are linear near 0 and logarithmic beyond, so that gross deviations fit in.
 
     Parameters
     ----------
@@ -53,38 +66,104 @@ def plot_acceptance(
     >>> verifier = ClaimVerifier(wines := wc.load_wine())
     >>> figure = plot_acceptance(verifier, 1, verifier.verify(wines, 1))
     """
-    limit = verifier.get_distance_limit(label, alpha)
     training = verifier.held_out[verifier.held_out["claimed"] == label]
-    means = training[_DISTANCES].mean().clip(lower=1e-9).to_numpy()
-    shares = np.sin(np.linspace(0, np.pi / 2, 60)) ** 2
-    x, y = np.log1p(limit * np.column_stack([shares, 1 - shares]) / means).T
-    traces = [build_line(x, y, "distance limit", TEXT_COLOR, mode="lines", hoverinfo="skip")]
-    layers = [("training, held out", training, NEUTRAL_COLOR, "circle")]
+    layers = [("training, held out", NEUTRAL_COLOR, "circle", training[_SCORES])]
+    named = training[_SCORES].head(0)
     if results is not None:
-        rows = results[results["claimed"] == label]
-        layers += [
-            (name, rows[rows["finding"] == finding], color, symbol)
-            for finding, name, color, symbol in (
-                ("consistent", "accepted", PALETTE[0], "circle"),
-                ("few values", "accepted: few values", PALETTE[0], "circle-open"),
-                ("blend", "rejected: blend", PALETTE[1], "diamond"),
-                ("outlier", "rejected: outlier", ACCENT_COLOR, "x"),
-            )
-            if finding != "few values" or (rows["finding"] == finding).any()
-        ]
-    for name, rows, color, symbol in layers:
-        rows = rows.iloc[:: len(rows) // MAX_POINTS + 1]
-        x, y = np.log1p(rows[_DISTANCES].to_numpy() / means).T
+        rows = results[(results["claimed"] == label) & results["p_value"].notna()]
+        # Replicates combine their p-values, so each point moves along the diagonal to its own.
+        scores = rows[_SCORES].clip(lower=-1e3)
+        joint = np.logaddexp(*scores.to_numpy().T)
+        shifts = verifier.get_joint_scores(label, rows["p_value"].to_numpy()) - joint
+        points = scores + shifts[:, None] if "replicate_count" in rows else scores
+        for finding, style in _FINDING_STYLES.items():
+            if (is_shown := rows["finding"].to_numpy() == finding).any():
+                layers.append((*style, points[is_shown]))
+        named = points[~rows["accepted"].to_numpy()].head(MAX_NAMED_POINTS)
+
+    # The limit is exp(x) + exp(y) = exp(limit), continued to the lowest point.
+    limit = verifier.get_joint_scores(label, alpha)
+    lowest = max(min(points.min(axis=None) for *_, points in layers), -20) - 1
+    log_ratios = np.sinh(np.linspace(-1, 1, 81) * np.arcsinh(limit - lowest))  # x − y
+    x, y = np.arcsinh(limit - np.logaddexp(0, [-log_ratios, log_ratios]))
+    traces = [build_line(x, y, "limit", TEXT_COLOR, mode="lines", hoverinfo="skip")]
+    for name, color, symbol, points in layers:
+        points = points.iloc[:: len(points) // MAX_POINTS + 1]
+        x, y = np.arcsinh(points.to_numpy().clip(lowest)).T
         traces.append(
             build_line(x, y, name, mode="markers", hoverinfo="text+name")
             | {"marker": {"color": color, "symbol": symbol, "size": 7}}
-            | {"text": [escape_text(sample) for sample in rows.index]}
+            | {"text": [escape_text(sample) for sample in points.index]}
         )
+    x, y = np.arcsinh(named.to_numpy().clip(lowest)).T
+    names = format_labels(named.index, 14)
+    traces.append(
+        build_line(x, y, "", mode="text", hoverinfo="skip", showlegend=False, cliponaxis=False)
+        | {"text": [names[sample] for sample in named.index], "textposition": "top center"}
+    )
+    ticks = np.array([-10, -3, -1, 0, 1, 3, 10, 30, 100, 1000])
+    axis = {"tickvals": np.arcsinh(ticks).tolist(), "ticktext": ticks.astype(str).tolist()}
+    specific = "a blend or one feature" if len(verifier.classes) > 1 else "the worst feature"
     return build_spec(
         traces,
-        xaxis=build_axis("score distance, ln(1 + h/h₀)", rangemode="tozero"),
-        yaxis=build_axis("orthogonal distance, ln(1 + q/q₀)", rangemode="tozero"),
-        **build_side_legend([layer[0] for layer in layers], 20),
+        top=16,
+        xaxis=build_axis("score of the distance from the class", **axis),
+        yaxis=build_axis(f"score of {specific}", **axis),
+        **build_side_legend([layer[0] for layer in layers], 28),
+    )
+
+
+@Figure
+def plot_residuals(residuals: pd.DataFrame) -> FigureSpec:
+    """Plot where a sample departs from its claimed class: as a spectrum, or by feature.
+
+    Parameters
+    ----------
+    residuals : DataFrame
+        The result of the verifier's `compute_residuals`.
+
+    Examples
+    --------
+    >>> import wineclass as wc
+    >>> verifier = ClaimVerifier(wines := wc.load_wine())
+    >>> figure = plot_residuals(verifier.compute_residuals(wines.take([177]), 1))
+    """
+    series = (
+        ("from_mean", "class mean", PALETTE[0]),
+        ("from_others", "its other values", PALETTE[1]),
+    )
+    title = "deviation, in standard deviations"
+    band = {"type": "rect", "fillcolor": NEUTRAL_COLOR, "opacity": 0.2, "line": {"width": 0}}
+    legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "font": {"size": 11}}
+    if (positions := get_channel_positions(residuals.index.tolist())) is not None:
+        lines = [
+            build_line(positions, residuals[name].to_numpy(), f"from {text}", color, mode="lines")
+            for name, text, color in series
+        ]
+        band |= {"xref": "paper", "x0": 0, "x1": 1, "y0": -LARGE_RESIDUAL, "y1": LARGE_RESIDUAL}
+        axes: dict[str, Any] = {
+            "xaxis": build_axis("wavelength or wavenumber"),
+            "yaxis": build_axis("deviation, SD"),
+        }
+        return build_spec(lines, top=24, shapes=[band], showlegend=True, legend=legend, **axes)
+    order = residuals.dropna().abs().max(axis=1).nlargest(MAX_RESIDUAL_BARS).index
+    shown, rows = residuals.loc[order].clip(-1e3, 1e3), list(range(len(order)))
+    bars = [
+        {"type": "bar", "orientation": "h", "x": shown[name].to_numpy(), "y": rows}
+        | {"name": f"from {text}", "marker": {"color": color}, "hovertemplate": "%{x:.1f}"}
+        for name, text, color in series
+    ]
+    band |= {"yref": "paper", "y0": 0, "y1": 1, "x0": -LARGE_RESIDUAL, "x1": LARGE_RESIDUAL}
+    names = list(format_labels(order, 20).values())
+    return build_spec(
+        bars,
+        left=compute_margin(order, 20) + 10,
+        top=24,
+        xaxis=build_axis(title),
+        yaxis=build_axis(tickvals=rows, ticktext=names, autorange="reversed", showgrid=False),
+        shapes=[band | {"layer": "below"}],
+        showlegend=True,
+        legend=legend,
     )
 
 

@@ -17,6 +17,7 @@ from wineclass.ui.pages.neighbors import NeighborRegionsView, NeighborsView
 from wineclass.ui.pages.network import NetworkRegionsView, NetworkView
 from wineclass.ui.pages.spectra import ComponentsView, SpectraView
 from wineclass.ui.pages.study import StudyView
+from wineclass.ui.pages.suspects import SuspectsView
 from wineclass.ui.pages.uncertainty import UncertaintyRegionsView, UncertaintyView
 from wineclass.ui.pages.verdicts import VerdictsView
 from wineclass.ui.pages.your_table import ColumnsView
@@ -31,6 +32,7 @@ PAGE_GROUPS = {
 VIEWS: list[type[View]] = [
     ColumnsView,
     DerivedFeaturesView,
+    SuspectsView,
     DataView,
     SpectraView,
     ComponentsView,

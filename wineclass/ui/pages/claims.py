@@ -1,51 +1,53 @@
 """Whether each sample is what its label claims, and how well that test works."""
 
 from collections import Counter
+from copy import replace
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from wineclass.core.text import format_count
-from wineclass.data.dataset import Dataset
-from wineclass.data.errors import with_errors
-from wineclass.evaluation.authenticity import (
-    ClaimValidation,
-    cross_validate_claims,
-    get_stated_errors,
-)
-from wineclass.inference.batch import create_record
-from wineclass.inference.claims import MIN_SPECIMENS, ClaimVerifier
-from wineclass.inference.replicates import verify_claims_per_sample
-from wineclass.inference.verify import read_claims
+from wineclass.evaluation.authenticity import describe_known_claims, get_stated_errors
+from wineclass.inference.batch import BatchRecord
+from wineclass.inference.claims import ClaimVerifier
+from wineclass.inference.findings import REJECTED_FINDINGS
+from wineclass.inference.verify import find_truth_column
 from wineclass.ui import figures
 from wineclass.ui.form import Form
 from wineclass.ui.formatting import (
-    ACCEPTANCE_PLOT_NOTE,
     FINDING_MEANINGS,
+    RESIDUAL_NOTE,
     format_claim_table,
     format_validation_errors,
     format_validation_table,
 )
 from wineclass.ui.pages.new_samples import (
     SamplesView,
+    check_samples,
     describe_replicates,
     list_other_columns,
-    list_sample_warnings,
 )
 from wineclass.ui.report import build_report
-from wineclass.ui.scripts import format_call
+from wineclass.ui.scripts import Recorded, format_script, omit_argument, wc
 from wineclass.ui.state import AppState, Store, cache_by
-from wineclass.ui.state.application import SAMPLES_KEY, Progress, Settings, ignore_progress
+from wineclass.ui.state.application import (
+    CONTROLS_KEY,
+    SAMPLES_KEY,
+    Progress,
+    Settings,
+    ignore_progress,
+)
 from wineclass.ui.view import NextStep, View
 
+VERIFIER_KEY = "preprocessing", CONTROLS_KEY
 COLUMN_PREFIX, CLASS_PREFIX = "column ", "class "
 CLAIM_WORDS = "claim", "declared", "label"  # in the name of a column that is offered first
 
 
 class ClaimsView(SamplesView):
     title = "Claims"
-    grid = "notes acceptance 1fr \n claims claims 1fr / 2fr 3fr"
+    grid = "acceptance acceptance residuals 1fr \n notes claims claims 1fr / 2fr 1fr 3fr"
     purpose = "verify their claims"
     min_classes = 1
 
@@ -66,9 +68,13 @@ class ClaimsView(SamplesView):
         default = f"{COLUMN_PREFIX}{next(likely, '')}" if len(classes) > 1 else None
         claim = form.add_choice("claim", "Claimed class", options, "", default)
         _add_alpha_box(form, self.store)
-        if claim.startswith(COLUMN_PREFIX) and len(classes) > 1:
-            names = {"": "with most rejections"} | {str(label): str(label) for label in classes}
-            form.add_choice("plotted", "Plot the class", names, "")
+        claim_column = (
+            claim.removeprefix(COLUMN_PREFIX) if claim.startswith(COLUMN_PREFIX) else None
+        )
+        if others := {name: name for name in columns if name != claim_column}:
+            default = find_truth_column(columns, state.data, claim_column)
+            form.add_choice("truth", "True class", {"": "not known"} | others, "", default)
+        form.add_setting("plotted_row", -1, lambda row: isinstance(row, int))
         self.add_replicates_checkbox(form, state)
         self.add_output_controls(form, state, "claims", "Download the results")
         self.add_download("report", "Download the report", "")
@@ -83,41 +89,53 @@ class ClaimsView(SamplesView):
             for card in self.cards.values():
                 card.show_text("No claim yet")
             return
-        verifier, alpha = _fit_verifier(state), state.table.alpha
+        verifier, alpha = record_verifier(state).value, state.table.alpha
         self.checkpoint()
-        results = _verify_claims(state, claim, per_sample)
-        findings = results["finding"]
-        self.cards["notes"].show_text(
-            "Notes",
-            *list_sample_warnings(state),
-            *(_read_claims(state, claim)[0].notes if state.table.samples_source else []),
-            *([ACCEPTANCE_PLOT_NOTE] if len(verifier.classes) > 1 else []),
-            *(f"“{k}”: {text}" for k, text in FINDING_MEANINGS.items() if (findings == k).any()),
-        )
-        classes = {str(k): k for k, n in verifier.specimen_counts.items() if n >= MIN_SPECIMENS}
-        testable = results[results["claimed"].isin(classes.values())]
-        rejections = (testable["p_value"] <= alpha).groupby(testable["claimed"].to_numpy()).sum()
-        label = classes.get(settings.get("plotted", ""), rejections.idxmax())
-        figure = figures.plot_acceptance.spec(verifier, label, results, alpha)
-        self.cards["acceptance"].show_chart(f"Acceptance plot of class {label}", figure)
-        self.cards["claims"].show_table("Claims", format_claim_table(results), results)
+        recorded = _verify_samples(state, claim, settings.get("truth", ""), per_sample)
+        record, results = recorded.value, recorded.value.results
+        findings, known_rates = results["finding"], describe_known_claims(record)
+        meanings = [
+            f"“{k}”: {text}" for k, text in FINDING_MEANINGS.items() if (findings == k).any()
+        ]
+        self.cards["notes"].show_text("Notes", *record.notes, *meanings, RESIDUAL_NOTE)
+        self._draw_plots(record, verifier, settings["plotted_row"])
+        title = "Claims: click one to see its deviations"
+        self.cards["claims"].show_table(title, format_claim_table(results), results)
         self.offer_results("claims", results, state, settings)
-        create_report = partial(_create_report, state, claim, per_sample)
-        self.downloads["report"].offer_file("claims report.html", create_report)
-
-        notes = verifier.describe_small_classes(alpha, results["claimed"].unique())
-        function = "verify_claims_per_sample" if per_sample else "verify_claims"
-        self.show_summary(
-            state,
-            _describe_findings(results) + describe_replicates(results),
-            " ".join([f"A genuine sample is rejected with a probability of {alpha:g}.", *notes]),
-            _format_script(
-                state,
-                *_format_claims_code(state, claim),
-                f"results = wc.{function}(verifier, samples, claimed, alpha={alpha})",
-                "print(results)",
-            ),
+        self.downloads["report"].offer_file(
+            "claims report.html", partial(_create_report, state, record)
         )
+        notes = [
+            f"A genuine sample is rejected with a probability of {alpha:g}.",
+            known_rates,
+            *verifier.list_notes(alpha, record.predicted),
+        ]
+        sentence = _describe_findings(results) + describe_replicates(results)
+        note = " ".join(filter(None, notes[:3]))
+        self.show_summary(state, sentence, note, format_script(recorded.results), record.check)
+
+    def click_claims(self, row: int) -> None:
+        self.update_settings(plotted_row=row)
+
+    def _draw_plots(self, record: BatchRecord, verifier: ClaimVerifier, row: int) -> None:
+        """Plot the clicked sample and its class, or else those of the lowest p-value."""
+        results, samples = record.results, record.result_samples
+        assert results is not None
+        assert samples is not None
+        p_values = results["p_value"].reset_index(drop=True)
+        row = row if pd.notna(p_values.get(row)) else p_values.fillna(2).idxmin()
+        claimed = results["claimed"].iloc[row]
+        if pd.isna(p_values[row]):
+            for name in "acceptance", "residuals":
+                self.cards[name].show_text("No sample was tested")
+            return
+        figure = figures.plot_acceptance.spec(verifier, claimed, results, record.settings["alpha"])
+        self.cards["acceptance"].show_chart(f"Acceptance plot of class {claimed}", figure)
+        residuals = verifier.compute_residuals(samples.take([row]), claimed)
+        title = (
+            f"Sample {results.index[row]} ({results['finding'].iloc[row]}) against class {claimed}"
+        )
+        self.cards["residuals"].show_chart(title, figures.plot_residuals.spec(residuals), residuals)
 
 
 class DetectionView(View):
@@ -139,7 +157,8 @@ class DetectionView(View):
     def draw(self, state: AppState, settings: Settings) -> None:
         classes, index = state.training.classes, settings.get("adulterant", -1)
         adulterant, alpha = None if index < 0 else classes[index], state.table.alpha
-        scores, detection = _cross_validate(state, adulterant, progress=self.checkpoint)
+        validation = _cross_validate(state, adulterant, progress=self.checkpoint)
+        scores, detection = validation.value
         table = format_validation_table(scores, detection)
         title = "Five-fold cross-validation of the claim test, with 95% intervals"
         self.cards["classes"].show_table(title, table, scores)
@@ -153,25 +172,16 @@ class DetectionView(View):
             self.cards["detection"].show_chart(title, figure, detection)
             sentence += f", and {scores['specificity'].mean():.0%} of false claims are rejected"
         error = state.assumed_error
-        stated_errors = get_stated_errors(_get_samples(state), error)
-        setup = state.format_samples_code() if len(stated_errors) else []
-        call = format_call(
-            "wc.cross_validate_claims",
-            "verifier, samples=samples" if setup else "verifier",
-            alpha=alpha,
-            adulterant=adulterant,
-            error=error,
-            random_state=state.seed,
-        )
+        stated_errors = get_stated_errors(state.samples if state.has_samples else None, error)
         notes = [
             "From the detection limit upward, 95% of blends are rejected at every tested fraction.",
             format_validation_errors(stated_errors, error),
-            *_fit_verifier(state).describe_small_classes(alpha),
+            *record_verifier(state).value.list_notes(alpha),
         ]
         self.summary.show_text(
             f"{sentence}.",
             " ".join(filter(None, notes)),
-            _format_script(state, *setup, f"validation = {call}", "print(validation.classes)"),
+            format_script(validation.classes),
         )
 
 
@@ -182,15 +192,11 @@ def _describe_findings(results: pd.DataFrame) -> str:
     text += f"{results['accepted'].sum():,} of {format_count(tested_count, 'claim')} accepted"
     if counts["few values"]:
         text += f", {counts['few values']:,} on too few values to exclude a blend"
-    if rejected := [format_count(counts[k], k) for k in ("blend", "outlier") if counts[k]]:
-        text += f". Rejected: {' and '.join(rejected)}"
+    if rejected := [f"{counts[k]:,} as “{k}”" for k in REJECTED_FINDINGS if counts[k]]:
+        text += f". Rejected: {', '.join(rejected)}"
     if untested_count := len(results) - tested_count:
         text += f". Not tested: {format_count(untested_count, 'sample')}"
     return f"{text}."
-
-
-def _get_samples(state: AppState) -> Dataset | None:
-    return state.samples if state.has_samples else None
 
 
 def _add_alpha_box(form: Form, store: Store) -> None:
@@ -206,74 +212,57 @@ def _add_alpha_box(form: Form, store: Store) -> None:
     )
 
 
-@cache_by("preprocessing")
-def _fit_verifier(state: AppState) -> ClaimVerifier:
-    return ClaimVerifier(state.data, state.preprocessing)
+@cache_by(*VERIFIER_KEY)
+def record_verifier(state: AppState) -> Recorded:
+    """Return the claim test of the training table, with any controls."""
+    options = {"preprocessing": list(state.preprocessing), "controls": state.recorded_controls}
+    options = {name: value for name, value in options.items() if value}
+    return wc.fit_verifier(state.recorded_data, **options).assign_to("verifier")
 
 
 @cache_by(*SAMPLES_KEY)
-def _read_claims(state: AppState, claim: str) -> tuple[Dataset, Any]:
-    """Return the samples, and the claimed class or the column of claims."""
-    source = state.table.samples_source
-    if source is None or claim.startswith(CLASS_PREFIX):
-        return state.samples, claim.removeprefix(CLASS_PREFIX)
-    content: Any = source.content.value
-    column, options = claim.removeprefix(COLUMN_PREFIX), source.options
-    samples, claimed = read_claims(content, state.data, column, name=source.name, **options)
-    return with_errors(samples, state.assumed_error), claimed
+def _read_samples(state: AppState, *columns: str) -> Recorded:
+    """Return the samples with these columns of their file kept."""
+    if not (columns and (source := state.table.samples_source)):
+        return state.recorded_samples
+    source = source.with_options(
+        keep=list(dict.fromkeys([*source.options.get("keep", []), *columns]))
+    )
+    samples = source.read_samples(state.recorded_data).assign_to("samples")
+    error = state.assumed_error
+    return wc.with_errors(samples, error).assign_to("samples") if error else samples
 
 
-@cache_by("preprocessing", "table.alpha", *SAMPLES_KEY)
-def _verify_claims(state: AppState, claim: str, per_sample: bool) -> pd.DataFrame:
-    verify = verify_claims_per_sample if per_sample else ClaimVerifier.verify
-    return verify(_fit_verifier(state), *_read_claims(state, claim), state.table.alpha)
+@cache_by(*VERIFIER_KEY, "table.alpha", *SAMPLES_KEY)
+def _verify_samples(state: AppState, claim: str, truth: str, per_sample: bool) -> Recorded:
+    name = claim.partition(" ")[2]
+    columns = filter(None, [name if claim.startswith(COLUMN_PREFIX) else "", truth])
+    options = {"truth": truth, "alpha": state.table.alpha, "per_sample": per_sample}
+    return wc.verify_samples(
+        record_verifier(state),
+        _read_samples(state, *columns),
+        name,
+        **{name: value for name, value in options.items() if value},
+        error=omit_argument(state.assumed_error),  # the samples have it; the report states it
+        check=omit_argument(check_samples(state)),
+    ).assign_to("record")
 
 
-@cache_by("preprocessing", "table.alpha", "seed", *SAMPLES_KEY, max_size=4)
-def _cross_validate(state: AppState, adulterant: Any, *, progress: Progress) -> ClaimValidation:
-    return cross_validate_claims(
-        _fit_verifier(state),
-        state.table.alpha,
-        adulterant=adulterant,
-        error=state.assumed_error,
-        samples=_get_samples(state),
+@cache_by(*VERIFIER_KEY, "table.alpha", "seed", *SAMPLES_KEY, max_size=4)
+def _cross_validate(state: AppState, adulterant: Any, *, progress: Progress) -> Recorded:
+    samples = state.recorded_samples if state.has_samples else None
+    options = {"adulterant": adulterant, "error": state.assumed_error, "samples": samples}
+    return wc.cross_validate_claims(
+        record_verifier(state),
+        alpha=state.table.alpha,
+        **{name: value for name, value in options.items() if value is not None},
         random_state=state.seed,
         progress=progress,
-    )
+    ).assign_to("validation")
 
 
-def _create_report(state: AppState, claim: str, per_sample: bool) -> bytes:
-    settings = {"claim": claim.partition(" ")[2], "alpha": state.table.alpha}
-    record = create_record(
-        state.data,
-        _read_claims(state, claim)[0],
-        _verify_claims(state, claim, per_sample),
-        model=state.loaded_model,
-        verifier=_fit_verifier(state),
-        settings=settings | {"error": state.assumed_error, "per_sample": per_sample},
-    )
-    validation = _cross_validate(state, None, progress=ignore_progress)
-    return build_report(record=record, validation=validation).encode()
-
-
-def _format_claims_code(state: AppState, claim: str) -> list[str]:
-    """Return the lines of a script that assign `samples` and `claimed`."""
-    source, (first, *others) = state.table.samples_source, state.format_samples_code()
-    if source is None or claim.startswith(CLASS_PREFIX):
-        return [first, *others, f"claimed = {claim.removeprefix(CLASS_PREFIX)!r}"]
-    column = repr(claim.removeprefix(COLUMN_PREFIX))
-    call = format_call("read_claims", repr(source.name), "data", column, **source.options)
-    return [
-        "from wineclass.inference.verify import read_claims",
-        f"samples, claimed = {call}",
-        *others,
-    ]
-
-
-def _format_script(state: AppState, *lines: str) -> str:
-    return state.format_script(
-        "from wineclass.inference.claims import ClaimVerifier",
-        f"verifier = ClaimVerifier(data, {list(state.preprocessing)!r})",
-        *lines,
-        split=False,
-    )
+def _create_report(state: AppState, record: BatchRecord) -> bytes:
+    validation = _cross_validate(state, None, progress=ignore_progress).value
+    return build_report(
+        record=replace(record, model=state.loaded_model), validation=validation
+    ).encode()

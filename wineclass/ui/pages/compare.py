@@ -115,12 +115,12 @@ class CompareView(JobView):
         scores = format_score_table(shown, is_complete)
         self.cards["scores"].show_table("Scores, with 95% intervals", scores, table)
         if (suspects := comparison.suspects).empty:
-            line = "No sample is misclassified by most methods."
-            self.cards["suspects"].show_text("Possible mislabels", line)
+            line = "No training row fits another class far better, or is a gross outlier."
+            self.cards["suspects"].show_text("Suspect rows", line)
         else:
             self._suspect_positions = suspects["position"].tolist()
             self.cards["suspects"].show_table(
-                "Possible mislabels: click one",
+                "Suspect rows: click one",
                 format_suspect_table(suspects),
                 suspects.drop(columns="position"),
             )

@@ -95,7 +95,7 @@ class DerivedFeaturesView(View):
         axes = list(dict.fromkeys([*names[::-1], *training.ranked_features, *table.features]))[:2]
         x, y = axes[-1], axes[0]
         rows_with_class = table.labelled(training.unlabelled_class)
-        data = replace(rows_with_class, y=training.data.labels)
+        data = replace(rows_with_class, y=training.recorded_labelled_rows.value.labels)
         self.cards["plot"].show_chart(f"{y} against {x}", figures.feature_pair.spec(data, x, y))
         note = f"In use: {format_names(state.data.features, 12)}. Errors carry their correlations."
         script = format_script(state.recorded_data.X)

@@ -143,7 +143,7 @@ class SamplesView(View):
         check: BatchCheck | None = None,
     ) -> None:
         """Show the result, preceded by any rejected upload or failed check of the batch."""
-        check = check or _check_batch(state)
+        check = check or check_samples(state)
         if rejected := state.table.rejected_samples:
             note = f"The previous samples are still shown. {sentence}"
             self.summary.show_text(rejected.message, note, script, problem=True)
@@ -205,7 +205,7 @@ def list_sample_warnings(state: AppState) -> list[str]:
 
 
 @cache_by("preprocessing", CONTROLS_KEY, *SAMPLES_KEY)
-def _check_batch(state: AppState) -> BatchCheck:
+def check_samples(state: AppState) -> BatchCheck:
     return check_batch(state.data_with_controls, state.samples, state.preprocessing)
 
 

@@ -12,7 +12,7 @@ from wineclass.data.splits import Split
 from wineclass.models.methods import Method, add_preprocessing
 from wineclass.models.model import Model
 from wineclass.models.model import Progress as Progress
-from wineclass.ui.scripts import Recorded, format_call, wc
+from wineclass.ui.scripts import Recorded, wc
 from wineclass.ui.state.caching import cache_by
 from wineclass.ui.state.sources import DataSource
 from wineclass.ui.state.training import TrainingTable
@@ -76,10 +76,16 @@ class TableState:
 
     def with_training(self, **changes: Any) -> TableState:
         """Return the state with a changed training table, without what no longer applies."""
+        if changes.keys() & {"source", "unlabelled_class"}:  # the ids and classes may differ
+            changes = {"decisions": ()} | changes
         old, training = self.training, replace(self.training, **changes)
         training.validate()
         table = replace(self, training=training)
-        if (training.source, training.unlabelled_class) != (old.source, old.unlabelled_class):
+        if (training.source, training.unlabelled_class, training.decisions) != (
+            old.source,
+            old.unlabelled_class,
+            old.decisions,
+        ):
             table = replace(table, draft=SampleDraft())
         if training.classes != old.classes:
             pins = tuple(pin for pin in self.pins if not _refers_to_class(pin))
@@ -281,21 +287,6 @@ class AppState:
         if source := self.table.samples_source:
             return source.read_samples(self.recorded_data).assign_to("samples")
         return self.training.recorded_dataset.unlabelled().assign_to("samples")
-
-    def format_script(self, *lines: str, split: bool = True) -> str:
-        """Return a script that assigns `data` and its split, followed by these lines."""
-        setup = self.training.format_code()
-        if split:
-            function = "standard_split" if self.standard_split else "random_split"
-            call = format_call(function, "data", **self._get_split_options())
-            setup.append(f"train, validation, test = wc.{call}")
-        return "\n".join(["import wineclass as wc", "", *setup, "", *lines, ""])
-
-    def format_samples_code(self) -> list[str]:
-        """Return the lines of a script that assign `samples`."""
-        source, error = self.table.samples_source, self.assumed_error
-        lines = [source.format_samples_code() if source else "samples = unlabelled"]
-        return [*lines, f"samples = wc.with_errors(samples, {error!r})"] if error else lines
 
 
 def _refers_to_class(method: Method) -> bool:

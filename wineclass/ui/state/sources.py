@@ -15,7 +15,6 @@ from wineclass.models.model import Model
 from wineclass.models.storage import is_model_path
 from wineclass.ui.scripts import (
     Recorded,
-    format_call,
     omit_argument,
     record_file,
     record_variable,
@@ -107,22 +106,6 @@ class DataSource:
             header = "# `unknown` is the Dataset of samples that you passed to the dashboard."
             return training_data.replay(record_variable(samples, "unknown", header))
         return self.read_with(wc.read_samples, training_data)
-
-    def format_table_code(self) -> str:
-        if self.model:
-            return f"model = wc.load_model({self.name!r})\ndata = model.data"
-        call = format_call("wc.read_table", repr(self.name), **self._get_arguments())
-        imports = "from wineclass.data.reading import ErrorColumn\n\n" * (
-            "error_columns" in self.options
-        )
-        if isinstance(self.content.value, Dataset):
-            is_example = self.content.id.startswith("example")
-            return f"data = wc.load_{self.name}()" if is_example else ""
-        return f"{imports}data = {call}"
-
-    def format_samples_code(self) -> str:
-        call = format_call("wc.read_samples", repr(self.name), "data", **self.options)
-        return f"samples = {call}"
 
     def _get_arguments(self) -> dict[str, Any]:
         settings = self.options.get("error_columns", {}).items()

@@ -16,6 +16,8 @@ from wineclass.ui import scripts
 from wineclass.ui.scripts import Recorded
 from wineclass.ui.state.sources import DataSource
 
+KEEP, EXCLUDE, RELABEL_PREFIX = "keep", "exclude", "relabel as "
+
 
 @dataclass(frozen=True)
 class TrainingTable:
@@ -29,6 +31,7 @@ class TrainingTable:
     dropped_features: tuple[str, ...] = ()
     logged_features: tuple[str, ...] = ()
     unlabelled_class: bool = False
+    decisions: tuple[tuple[str, str], ...] = ()  # a row's id, and KEEP, EXCLUDE or its new label
 
     @cached_property
     def _recorded_extended_table(self) -> Recorded:
@@ -58,24 +61,6 @@ class TrainingTable:
     def dataset(self) -> Dataset:
         return self.recorded_dataset.value
 
-    def format_code(self) -> list[str]:
-        """Return the lines of a script that assign `data`, and `unlabelled` if rows lack labels."""
-        lines, dataset = [self.source.format_table_code()], self.dataset
-        if self.derived_features:
-            lines.append(f"data = data.derive({dict(self.derived_features)!r})")
-        if dropped := [name for name in self.extended_table.features if name not in dataset.X]:
-            lines.append(f"dropped = {dropped!r}")
-            lines.append("data = data.select(f for f in data.features if f not in dropped)")
-        if logged := [name for name in dataset.features if name in self.logged_features]:
-            lines.append(f"data = data.log_scale({logged!r})")
-        if self.unlabelled_count:
-            lines.append("unlabelled = data.unlabelled()")
-            lines.append(f"data = data.labelled(unlabelled_class={self.unlabelled_class})")
-        if dataset.y is None:
-            lines.insert(0, "from wineclass.inference.batch import get_authentic_rows\n")
-            lines.append("data = get_authentic_rows(data)")
-        return lines
-
     def validate(self) -> None:
         """Raise InputError if no page could use this table."""
         if not self.classes:
@@ -83,6 +68,23 @@ class TrainingTable:
 
     @cached_property
     def recorded_data(self) -> Recorded:
+        """The rows that have a class, after the user's decisions about single rows."""
+        table = self.recorded_labelled_rows
+        labels = {
+            row_id: decision.removeprefix(RELABEL_PREFIX)
+            for row_id, decision in self.decisions
+            if decision.startswith(RELABEL_PREFIX)
+        }
+        if labels:
+            table = table.relabel(labels).assign_to("data")
+        if kept := [row_id for row_id, decision in self.decisions if decision == KEEP]:
+            table = table.keep_suspects(kept).assign_to("data")
+        if excluded := [row_id for row_id, decision in self.decisions if decision == EXCLUDE]:
+            table = table.exclude(excluded).assign_to("data")
+        return table
+
+    @cached_property
+    def recorded_labelled_rows(self) -> Recorded:
         """The rows that have a class. A table without a label column is one authentic class."""
         table = self.recorded_dataset
         if self.dataset.y is None:
