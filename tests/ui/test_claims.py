@@ -77,9 +77,8 @@ def test_claims_page_and_report_agree_on_incomplete_rows(user, table):
     assert "“n.d.” is treated as missing" in notes
     rows = format_cells(format_claim_table(results := user.get_numbers("claims")))
     assert set(format_claim_table(results.assign(p_value=1e-6))["p-value"]) == {"<0.0001"}
-    p_value = f"{results['p_value'].iloc[4]:.4f}"
     assert rows[0][4:6] == ["", ""]
-    assert rows[4][2:5] == ["other class", p_value, "kind 1"]
+    assert rows[4][2:5] == ["other class", "<0.0001", "kind 1"]
     report = user.download_file(view.downloads["report"]).decode().replace(" class=long", "")
     for name, row in zip("abcde", rows, strict=True):
         assert "</td><td>".join([name, *map(escape, row[:4])]) in report
@@ -140,15 +139,14 @@ def test_suspect_decisions_reach_the_model_the_report_and_a_reload(script_user):
     user.assert_complete()
     ids = user.get_numbers("suspects").index.tolist()
     for row_id, value in ("s000", "exclude"), ("s003", "relabel as kind 0"):
-        user.click_card(
-            "suspects", event="edit", row=ids.index(row_id), column="decision", value=value
-        )
+        card = user.view.cards["suspects"]
+        card.receive_message(event="edit", row=ids.index(row_id), column="decision", value=value)
         user.assert_complete()
     assert user.get_numbers("suspects").index.tolist() == ids
     user.run_script()
-    user.reload()
-    assert user.state.data.y["s003"] == "kind 0"
-    assert "s000" not in user.state.data.X.index
+    restored = user.reload().state.data
+    assert restored.y["s003"] == "kind 0"
+    assert "s000" not in restored.X.index
     user.open_view("New samples", "Claims")
     user.upload_file("new.csv", table[1:3].assign(declared="kind 1"))
     view = user.set_controls(claim="column declared")

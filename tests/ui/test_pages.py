@@ -126,7 +126,7 @@ def test_network_diagram_limits_units_and_shows_a_cascade(user, network):
 @pytest.mark.slow
 def test_compare_runs_a_pin_and_explains_a_suspect_without_it(script_user):
     user = script_user
-    table = make_table(60)
+    table = make_table(75, 6)
     table.loc[0, "class"] = "kind 1"
     user.upload_table(table)
     user.open_page("Neighbors", metric="cosine", n_neighbors=7)
