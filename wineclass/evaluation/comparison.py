@@ -204,8 +204,8 @@ def score_model(
 ) -> Model:
     """Return the model with cross-validated `scores`, which its model file then stores.
 
-    They come from the model's held-out predictions, which class fractions and selections share.
-    A method with `tune=True` is refitted instead, with its search repeated inside each fold.
+    They come from one repeat: the model's held-out predictions, which class fractions and
+    selections share. A method that searches its settings repeats that search inside each fold.
 
     Parameters
     ----------
