@@ -189,3 +189,25 @@ def test_dashboard_opens_a_file_without_label_as_one_class(tmp_path):
     user.assert_complete()
     assert user.state.data.classes == ["authentic"]
     user.app.close()
+
+
+@pytest.mark.parametrize("column", ["f0_err", "f0_rel_err", "f0_err (mV)"])
+def test_refused_error_unit_is_corrected_by_a_menu(user, column):
+    table = make_table(30).assign(f0=lambda table: table["f0"] / 1000, **{column: 3.0})
+    summary = user.upload_table(table.rename(columns={"f0": "f0 (ppm)"})).summary
+    assert summary.problem
+    assert f"the menu “{user.get_control(f'unit of {column}').label}”" in summary.sentence
+    user.set_controls(**{f"unit of {column}": "relative %"})
+    user.assert_complete()
+    np.testing.assert_allclose(user.state.data.errors.iloc[:, 0], 0.03 * table["f0"])
+
+
+def test_refused_error_unit_of_samples_is_corrected_and_restored(user):
+    user.upload_table(table := make_table(30))
+    user.select_page("New samples")
+    samples = table.drop(columns="class").head(3).assign(f0_rel_err=3.0)
+    assert "the menu “Unit of f0_rel_err”" in user.upload_file("new.csv", samples).summary.sentence
+    user.set_controls(**{"unit of f0_rel_err": "relative %"})
+    np.testing.assert_allclose(user.state.samples.errors["f0"], 0.03 * samples["f0"])
+    view = user.set_controls(**{"unit of f0_rel_err": "auto-detect"})
+    assert "implausibly large" in view.summary.sentence

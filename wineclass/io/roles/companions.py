@@ -156,6 +156,14 @@ def check_coverage_factor(factor: float) -> None:
         raise InputError(f"the coverage factor must be a positive number, but is {factor!r}.")
 
 
+class InvalidErrorUnit(InputError):
+    """The errors in `column` have a unit that is implausible, or that cannot be converted."""
+
+    def __init__(self, cause: str, column: str = "", hint: str = "") -> None:
+        super().__init__(cause, hint=hint, option=Option("error_columns"))
+        self.column = column
+
+
 def resolve_unit(name: str, companion: Companion, feature_unit: str) -> str:
     """Return "", a relative unit, or a unit that differs from the feature's and converts to it."""
     if not (unit := companion.unit) or is_same_unit(unit, feature_unit):
@@ -167,11 +175,11 @@ def resolve_unit(name: str, companion: Companion, feature_unit: str) -> str:
     is_qualifier = feature_unit.isalpha() and not is_known_unit(feature_unit)  # as in Zn (total)
     if companion.has_stated_unit or (feature_unit and not (is_qualifier and is_known_unit(unit))):
         target = quote_text(feature_unit) if feature_unit else "not stated"
-        raise InputError(
+        raise InvalidErrorUnit(
             f"the unit {quote_text(unit)} of {quote_text(name)} cannot be converted to the unit of"
             f" {quote_text(companion.feature)}, which is {target}.",
+            name,
             hint="Set the unit of the errors with {option}.",
-            option=Option("error_columns"),
         )
     return ""
 

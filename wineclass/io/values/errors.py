@@ -20,7 +20,7 @@ from wineclass.io.names.grammar import parse_value_name
 from wineclass.io.names.remarks import choose_coverage_factor, parse_description
 from wineclass.io.names.units import compute_conversion_factor, is_known_unit, is_same_unit
 from wineclass.io.roles.assignment import ColumnRoles
-from wineclass.io.roles.companions import Companion, resolve_unit
+from wineclass.io.roles.companions import Companion, InvalidErrorUnit, resolve_unit
 from wineclass.io.values import censoring
 from wineclass.io.values.missing import (
     TrainingValues,
@@ -74,7 +74,7 @@ class AnnotationReader:
                 unit = table.units[feature.name] = self.row_unit
             if not unit and training:
                 unit = training.units.get(feature.name, "")
-            self.feature_units[feature.name] = unit or "%" * _has_percent_signs(feature)
+            self.feature_units[feature.name] = unit or ("%" if _has_percent_signs(feature) else "")
             if companion.role == "error":
                 factor = companion.coverage_factor or described.get(feature.name)
                 companion = replace(companion, coverage_factor=factor)
@@ -297,11 +297,11 @@ class AnnotationReader:
 
 
 def _make_scale_error(name: str, evidence: str) -> InputError:
-    return InputError(
+    return InvalidErrorUnit(
         f"the errors in {quote_text(name)} are implausibly large: {evidence}. Put their unit in"
         " the column's name, as in “Fe_err (%)” or “Fe_err (ppm)”.",
+        name,
         hint="Or set it with {option}.",
-        option=Option("error_columns"),
     )
 
 

@@ -13,11 +13,10 @@ from wineclass.inference.classify import ESTIMATE_PRIORS
 from wineclass.io.writing import encode_frame
 from wineclass.models.screening import describe_shifted_features
 from wineclass.ui.form import Form
-from wineclass.ui.messages import format_error
-from wineclass.ui.pages.read_options import add_read_options
+from wineclass.ui.pages.read_options import add_error_unit_menus, add_read_options, reject_file
 from wineclass.ui.report import build_report
 from wineclass.ui.scripts import Recorded, omit_argument, wc
-from wineclass.ui.state import AppState, DataSource, RejectedFile, SampleDraft, cache_by
+from wineclass.ui.state import AppState, DataSource, SampleDraft, cache_by
 from wineclass.ui.state.application import (
     CONTROLS_KEY,
     MODEL_KEY,
@@ -67,6 +66,8 @@ class SamplesView(View):
         source = rejected.source if rejected else table.samples_source
         help = "" if source else "Columns are matched to the table's by name, in any order."
         form.add_upload("upload", "Upload samples…", help, self._open_samples)
+        if source:
+            add_error_unit_menus(form, source, rejected, self._open_samples)
         self._add_controls_upload(form, state)
         form.add_number(
             "error_percent",
@@ -97,8 +98,9 @@ class SamplesView(View):
             kept = source.options.get("keep", [])
 
             def toggle_column(column: str) -> None:
-                keep = [other for other in kept if other != column]
-                self._open_samples(source.with_options(keep=keep + [column] * (column not in kept)))
+                others = [other for other in kept if other != column]
+                keep = others if column in kept else [*others, column]
+                self._open_samples(source.with_options(keep=keep))
 
             options = {"": ", ".join(kept) or "none"}
             for column in dict.fromkeys([*kept, *list_other_columns(state, with_features=True)]):
@@ -176,7 +178,7 @@ class SamplesView(View):
             _ = self.store.state.samples
         except InputError as error:
             self.store.state = previous
-            self.store.update_table(rejected_samples=RejectedFile(source, format_error(error)))
+            self.store.update_table(rejected_samples=reject_file(source, error))
 
     def _remove_samples(self) -> None:
         if self.store.state.table.rejected_samples:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from copy import replace
 from functools import partial
 from typing import Any
 
@@ -10,20 +11,25 @@ import pandas as pd
 from wineclass.core.exceptions import InputError, Option
 from wineclass.core.text import format_count
 from wineclass.data.dataset import Dataset
-from wineclass.data.reading import RELATIVE, RELATIVE_PERCENT, ROLES, ErrorColumn
+from wineclass.data.reading import ROLES, ErrorColumn
 from wineclass.io import AmbiguousLabel
 from wineclass.models.description import describe_model
 from wineclass.ui.form import Form
-from wineclass.ui.messages import format_error
-from wineclass.ui.pages.read_options import OPTIONS, add_read_options
+from wineclass.ui.pages.read_options import (
+    ERROR_UNITS,
+    FEATURE_UNIT,
+    OPTIONS,
+    add_error_unit_menus,
+    add_read_options,
+    reject_file,
+    set_error_unit,
+)
 from wineclass.ui.scripts import format_script
 from wineclass.ui.state import AppState, DataSource, RejectedFile, TableState, TrainingTable
 from wineclass.ui.state.application import Settings
 from wineclass.ui.view import NextStep, View
 
 UNIQUE_ROLES = "label", "id", "group", "weight"  # a table has at most one column with each
-FEATURE_UNIT = "the feature's"
-ERROR_UNITS = FEATURE_UNIT, RELATIVE_PERCENT, RELATIVE, "%", "ppm", "ppb"
 MAX_MENU_FEATURES = 100  # with more, an error's feature is typed
 
 
@@ -47,6 +53,8 @@ class ColumnsView(View):
         source, read = (
             (rejected.source, self._open_table) if rejected else (training.source, self._read_again)
         )
+        if rejected:
+            add_error_unit_menus(form, source, rejected, read)
         if source.is_file:
             _add_label_menu(form, state, source, read)
         if training.unlabelled_count and not rejected:
@@ -177,13 +185,14 @@ def _add_label_menu(
 
 
 def _reject_table(source: DataSource, error: InputError) -> RejectedFile:
-    message = format_error(error)
+    rejected = reject_file(source, error)
     if isinstance(error, AmbiguousLabel):
-        return RejectedFile(source, message, tuple(error.candidates))
+        return replace(rejected, label_candidates=tuple(error.candidates))
     with suppress(InputError):
         if reading := source.table.reading:  # it was read, but its label is unusable
-            return RejectedFile(source, message, tuple(reading.roles), source.table.y is None)
-    return RejectedFile(source, message)
+            lacks_label = source.table.y is None
+            return replace(rejected, label_candidates=tuple(reading.roles), lacks_label=lacks_label)
+    return rejected
 
 
 def _set_membership(names: tuple[str, ...], name: str, is_member: bool) -> tuple[str, ...]:
@@ -214,20 +223,15 @@ def _assign_role(source: DataSource, column: str, role: str) -> DataSource:
 
 def _set_error_option(source: DataSource, column: str, header: str, text: str) -> DataSource:
     """Return the source with one cell of an error column's row changed."""
-    change: dict[str, Any]
     if header == "error of":
-        change = {"feature": text.strip() or None}
-    elif header == "unit":
-        change = {"unit": "" if text == FEATURE_UNIT else text}
-    else:
-        try:
-            change = {"coverage_factor": float(text.replace(",", ".")) if text.strip() else None}
-        except ValueError:
-            raise InputError(
-                f"A coverage factor must be a number, such as 2: got “{text}”."
-            ) from None
-    settings = source.options.get("error_columns", {})
-    return source.with_options(error_columns=settings | {column: settings.get(column, {}) | change})
+        return source.with_error_column(column, feature=text.strip() or None)
+    if header == "unit":
+        return set_error_unit(source, column, text)
+    try:
+        factor = float(text.replace(",", ".")) if text.strip() else None
+    except ValueError:
+        raise InputError(f"A coverage factor must be a number, such as 2: got “{text}”.") from None
+    return source.with_error_column(column, coverage_factor=factor)
 
 
 def _describe_error(error: ErrorColumn, table: Dataset, is_editable: bool) -> dict[str, Any]:

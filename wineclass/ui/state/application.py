@@ -42,6 +42,7 @@ class RejectedFile:
     message: str
     label_candidates: tuple[str, ...] = ()
     lacks_label: bool = False  # it was read, and has no column of classes
+    error_column: str = ""  # the column of errors whose unit was refused
 
 
 @dataclass(frozen=True)

@@ -96,6 +96,14 @@ class DataSource:
         options = to_builtins(self.options | changes, order="deterministic").items()
         return replace(self, options={k: v for k, v in options if v not in AUTO_DETECT})
 
+    def with_error_column(self, column: str, **changes: Any) -> DataSource:
+        """Return a copy with these fields of the column's `ErrorColumn`. None is auto-detect."""
+        settings = dict(self.options.get("error_columns", {}))
+        setting = settings.pop(column, {}) | changes
+        if any(value is not None for value in setting.values()):
+            settings[column] = setting
+        return self.with_options(error_columns=settings)
+
     def read_with(self, read: Recorded, *arguments: Any) -> Recorded:
         """Return ``read(file, *arguments)``, with the reading options."""
         file, name = record_file(self.content.value, self.name), omit_argument(self.name)
