@@ -54,7 +54,14 @@ def run_folds(data, steps, repeats):
             samples = wc.Dataset(X.reset_index(drop=True), np.tile(test.labels, len(FRACTIONS)))
             result = verifier.verify(samples, samples.y)
             result["true_fraction"] = np.repeat(FRACTIONS, len(test))
-            result["is_named"] = result["adulterant"] == np.tile(others.labels, len(FRACTIONS))
+            result["is_named"] = [
+                str(label) in names.split("|")
+                for label, names in zip(
+                    np.tile(others.labels, len(FRACTIONS)),
+                    result["plausible_adulterants"].fillna(""),
+                    strict=True,
+                )
+            ]
             results.append(result)
             prepared = preprocess(train, steps), preprocess(samples, steps, train)
             distances.append(compute_ddsimca_distances(*prepared, component_count))
@@ -72,11 +79,15 @@ def summarize_results(results, distances):
     columns = {
         "accepted": results["accepted"],
         "accepted by DD-SIMCA": accepted[:, best_setting],
-        "adulterant named": results["is_named"],
+        "explained": (is_explained := results["adulterant"].notna()),
+    }
+    of_explained = {
+        "adulterant listed": results["is_named"],
         "error of fraction": (results["fraction"] - fractions).abs(),
         "interval covers": fractions.between(results["fraction_low"], results["fraction_high"]),
     }
-    return pd.DataFrame(columns).groupby(fractions).mean()
+    table = pd.DataFrame(columns).join(pd.DataFrame(of_explained)[is_explained].astype(float))
+    return table.groupby(fractions).mean()
 
 
 def main():

@@ -212,8 +212,8 @@ def test_cross_validate_claims_simulates_assumed_and_stated_errors():
 def test_verify_class_of_one_specimen_gives_no_fraction():
     verifier = ClaimVerifier(make_oils(30, 0).take(slice(31)))
     result = verifier.verify(HAZEL.take([0]), "olive").iloc[0]
-    assert (result["finding"], result["plausible_adulterants"]) == ("outlier", "hazel")
-    assert result[["adulterant", "fraction", "fraction_high"]].isna().all()
+    assert result["finding"] == "outlier"
+    assert result[["adulterant", "plausible_adulterants", "fraction", "fraction_high"]].isna().all()
     with pytest.raises(wc.InputError, match="at least 5"):
         verifier.verify(HAZEL, "hazel")
 

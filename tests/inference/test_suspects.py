@@ -88,3 +88,11 @@ def test_decisions_survive_the_model_file(tmp_path):
 def test_decision_about_unknown_row_or_class(change, message):
     with pytest.raises(wc.InputError, match=message):
         change(make_classes(5))
+
+
+@pytest.mark.parametrize("control_count", [3, 20])
+def test_controls_of_a_shifted_batch_are_not_suspects(control_count):
+    controls = make_classes(control_count, 1, 30).take(slice(control_count))
+    shifted = wc.Dataset(controls.X * 3, controls.y)
+    verifier = wc.fit_verifier(make_classes(100, 0, 30), controls=shifted)
+    assert not verifier.data.is_control.iloc[verifier.suspects["position"]].any()

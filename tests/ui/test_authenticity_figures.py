@@ -22,7 +22,9 @@ def test_plot_acceptance_agrees_with_every_decision(classes, per_sample):
     for trace in traces:
         heights = np.interp(trace.x, boundary.x, boundary.y, right=-np.inf)
         assert ((trace.y < heights) == trace.name.startswith("accepted")).all()
-    assert list(names.text) == results.index[~results["accepted"]][:12].astype(str).tolist()
+    rejected = results.index[~results["accepted"]].astype(str)
+    assert names.text[0] == rejected[0]
+    assert 3 < len(names.text) == rejected.isin(names.text).sum()
 
 
 def test_plot_spectra_descending_axis_gaps_and_escaped_labels():

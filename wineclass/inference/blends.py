@@ -135,14 +135,13 @@ class BlendModel:
         )
         best_likelihoods = fits.log_likelihoods.max(axis=1, keepdims=True)
         is_likely = fits.log_likelihoods >= best_likelihoods - likelihood_margin
-        is_plausible = is_likely & (self._compute_fit_p_values(k, fits) >= MIN_FIT_P_VALUE)
-        # A class of a few specimens has no known spread, so nothing shows that its blend fits.
-        is_estimable = is_plausible & (self._table.specimen_counts >= MIN_SPECIMENS)
-        is_explained = is_estimable.any(axis=1)
-        candidates = np.where(is_explained[:, None], is_estimable, is_likely)
-        best = np.where(candidates, fits.log_likelihoods, -np.inf).argmax(axis=1)
-        rows = np.arange(len(best))
+        # A class of a few specimens has no known spread, so nothing can show that its blend fits.
+        is_plausible = is_likely & (self._table.specimen_counts >= MIN_SPECIMENS)
+        is_plausible &= self._compute_fit_p_values(k, fits) >= MIN_FIT_P_VALUE
+        is_explained = is_plausible.any(axis=1)
         is_covered = np.where(is_explained[:, None], is_plausible, is_likely)
+        best = np.where(is_covered, fits.log_likelihoods, -np.inf).argmax(axis=1)
+        rows = np.arange(len(best))
         return {
             "is_explained": is_explained & (lows[rows, best] > 0),
             "is_entire": (fractions[rows, best] > 0.5) & (highs[rows, best] >= 1),

@@ -19,6 +19,7 @@ from wineclass.data.dataset import Dataset
 from wineclass.inference.blends import BlendModel
 from wineclass.inference.findings import NOT_TESTED, STATISTIC_COLUMNS, decide_claims
 from wineclass.inference.replicate_scatter import ReplicateScatter
+from wineclass.inference.residuals import ResidualModel
 from wineclass.inference.scaled_table import ScaledTable
 from wineclass.inference.suspects import OUTLIER_REASON, list_suspects, name_suspects
 from wineclass.models.model import Model
@@ -97,7 +98,7 @@ class ClaimVerifier:
         rows = self.table.data.take(fitted.table_indices)
         columns = {"claimed": rows.labels} | self._split_scores(fitted.classes, scores)
         self.held_out = pd.DataFrame(columns, rows.X.index)
-        self._fitted = fitted
+        self._fitted, self._residual_models = fitted, dict[int, ResidualModel]()
 
     @cached_property
     def replicate_scatter(self) -> ReplicateScatter:
@@ -144,16 +145,8 @@ class ClaimVerifier:
         The index holds the features after preprocessing. `from_mean` is the distance from the class
         mean, and `from_others` that from what the sample's other values predict.
         """
-        model = self._models[self._find_class(claimed)]
-        scaled = self.table.scale(samples)
-        [(_, deviations)] = model.iter_deviations(scaled)
-        spreads = np.sqrt(model.covariance.variances + scaled.variances[0])
-        columns = {
-            "from_mean": deviations.residuals[0] / spreads,
-            "from_others": deviations.compute_conditional_residuals()[0],
-        }
-        residuals = pd.DataFrame(columns, pd.Index(self.table.features, name="feature"))
-        return residuals[scaled.is_present[0]].reindex(residuals.index)
+        model = self._get_residual_model(self._find_class(claimed))
+        return model.compute_residuals(self.table.scale(samples))
 
     def get_joint_scores(self, label: Any, p_values: Any) -> FloatArray:
         """Return log(exp(distance_score) + exp(adulterant_score)) at these p-values of a class."""
@@ -210,7 +203,7 @@ class ClaimVerifier:
             "p_value": self._calibrator.compute_p_values(k, scores),
             "observed_fraction": np.minimum(samples.is_present.sum(axis=1) / testable_count, 1),
             **self._split_scores(k, scores),
-            **self._describe_deviations(self._models[k], samples),
+            **self._get_residual_model(k).summarize_samples(samples),
             **(self._blends.estimate(k, samples) if self._blends else {}),
         }
 
@@ -222,28 +215,10 @@ class ClaimVerifier:
             "adulterant_score": np.logaddexp.reduce(parts[:, DISTANCE_COUNT:], axis=1),
         }
 
-    def _describe_deviations(self, model: ClassModel, samples: ScaledSamples) -> dict[str, Any]:
-        """Return each sample's worst feature, and its distance split as SIMCA splits it."""
-        # The leading components hold 99% of the variance, and leave half the features as residual.
-        factors = model.covariance.factors[:, ::-1]
-        explained = (factors**2).sum(axis=0).cumsum() / model.covariance.variances.sum()
-        leading_count = np.clip(
-            np.searchsorted(explained, 0.99) + 1, 1, max(len(explained) // 2, 1)
-        )
-        totals, leading, largest = np.empty((3, len(samples.values)))
-        feature_indices = np.empty(len(totals), np.intp)
-        for rows, deviations in model.iter_deviations(samples):
-            component_scores = deviations.products @ factors[:, :leading_count]  # F' P r
-            totals[rows], leading[rows] = deviations.squares, (component_scores**2).sum(axis=1)
-            residuals = deviations.compute_conditional_residuals()
-            feature_indices[rows] = np.abs(residuals).argmax(axis=1)
-            largest[rows] = residuals[np.arange(len(rows)), feature_indices[rows]]
-        return {
-            "deviating_feature": np.array(self.table.features, object)[feature_indices],
-            "deviation": largest,
-            "score_distance": leading,
-            "orthogonal_distance": np.maximum(totals - leading, 0),
-        }
+    def _get_residual_model(self, k: int) -> ResidualModel:
+        if k not in self._residual_models:
+            self._residual_models[k] = ResidualModel(self._fitted, k, self.table.features)
+        return self._residual_models[k]
 
     def _encode_claims(self, claimed: Any, samples: Dataset) -> tuple[np.ndarray, ...]:
         """Return each row's claim, its class index or -1, and the finding if it is not tested."""

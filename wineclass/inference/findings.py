@@ -59,7 +59,10 @@ def decide_claims(statistics: pd.DataFrame, alpha: float) -> pd.DataFrame:
         "fraction_high": statistics["fraction_high"].where(has_interval).round(6),
         "finding": pd.array(findings, str),
         "plausible_adulterants": (
-            statistics["plausible_adulterants"].where(is_deviating).replace("", np.nan).astype(str)
+            statistics["plausible_adulterants"]
+            .where(has_adulterant)
+            .replace("", np.nan)
+            .astype(str)
         ),
         "deviating_feature": statistics["deviating_feature"].astype(str).where(is_deviating),
         "deviation": statistics["deviation"].where(is_deviating),

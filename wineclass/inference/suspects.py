@@ -9,6 +9,7 @@ from scipy.special import fdtrc
 
 from wineclass.core.text import format_count, join_truncated, quote_text
 from wineclass.core.validation import FloatArray, IndexArray
+from wineclass.data.controls import get_control_mask
 from wineclass.data.dataset import Dataset
 from wineclass.data.folds import assign_specimen_folds, iter_folds
 from wineclass.inference.scaled_table import ScaledTable
@@ -95,6 +96,10 @@ def list_suspects(table: ScaledTable) -> pd.DataFrame:
     training, data = table.training, table.data
     is_suspect, likelier = np.zeros(len(training), bool), np.full(len(training), -1)
     is_judged = table.specimen_counts[training.classes] > MIN_SPECIMENS
+    # Controls come from another batch, so they are judged against each other, if they are enough.
+    is_control = get_control_mask(data)[training.table_indices]
+    control_counts = table.count_specimens(get_control_mask(data))
+    is_judged &= ~is_control | (control_counts[training.classes] > MIN_SPECIMENS)
     outlier_p_value = min(
         FALSE_OUTLIERS_PER_TABLE / table.specimen_counts.sum(), MAX_OUTLIER_P_VALUE
     )
@@ -102,7 +107,7 @@ def list_suspects(table: ScaledTable) -> pd.DataFrame:
     for min_log_ratio, max_p_value in passes:
         if not is_judged.any():
             break
-        p_values, log_likelihoods = _cross_validate(training, is_judged, is_suspect)
+        p_values, log_likelihoods = _cross_validate(training, is_judged, is_control, is_suspect)
         own = np.arange(len(training)), training.classes
         log_ratios = log_likelihoods - log_likelihoods[own][:, None]
         log_ratios[(p_values < MIN_OTHER_P_VALUE) | (table.specimen_counts < MIN_SPECIMENS)] = 0
@@ -130,7 +135,10 @@ def list_suspects(table: ScaledTable) -> pd.DataFrame:
 
 
 def _cross_validate(
-    training: TrainingSet, is_judged: NDArray[np.bool_], is_excluded: NDArray[np.bool_]
+    training: TrainingSet,
+    is_judged: NDArray[np.bool_],
+    is_control: NDArray[np.bool_],
+    is_excluded: NDArray[np.bool_],
 ) -> tuple[FloatArray, FloatArray]:
     """Return each row's p-value and log-likelihood in each class, both (n_rows, n_classes)."""
     classes, class_count = training.classes, len(training.class_slices)
@@ -148,15 +156,18 @@ def _cross_validate(
 
     own = np.flatnonzero(is_judged), classes[is_judged]
     weights = 1 / np.bincount(specimens)[specimens[is_judged]]
-    scales, freedom = fit_student_t(
+    strata = (classes + class_count * is_control)[is_judged]
+    stratum_scales, freedom = fit_student_t(
         squares[own],
         counts[own],
-        own[1],
+        strata,
         weights,
-        class_count,
+        2 * class_count,
         UNCONTAMINATED_QUANTILE,
         MIN_FREEDOM,
     )
+    scales = np.tile(stratum_scales[:class_count], (len(training), 1))
+    scales[own] = stratum_scales[strata]
     squares, dimensions = squares / scales, np.maximum(counts, 1)
     p_values = fdtrc(dimensions, freedom, squares / dimensions)
     untested_counts = training.values.shape[1] - counts

@@ -162,14 +162,16 @@ def format_claim_table(results: pd.DataFrame) -> pd.DataFrame:
     table["deviating_feature"] += " (" + sizes.astype(str) + " SD)"
     is_named = table["plausible_adulterants"].to_numpy() == table["adulterant"].map(str).to_numpy()
     table["plausible_adulterants"] = table["plausible_adulterants"].mask(is_named)
-    optional = table[["plausible_adulterants", "deviating_feature"]]
+    optional = table[["adulterant", "plausible_adulterants", "deviating_feature"]]
     table = table.drop(columns=optional.columns[optional.isna().all()])
     if (bounds := highs.where(table["accepted"])).notna().any():
-        table.insert(6, "blend not excluded", bounds.map("up to {:.0%}".format, "ignore"))
+        position = table.columns.get_loc("fraction") + 1
+        table.insert(position, "blend not excluded", bounds.map("up to {:.0%}".format, "ignore"))
     table["p_value"] = table["p_value"].map(
         lambda p: "<0.0001" if p < 1e-4 else f"{p:.4f}", "ignore"
     )
     table = format_rates(_drop_unused_missing_values(table).astype({"claimed": str}), "fraction")
+    table = table if "adulterant" in table else table.drop(columns="fraction")
     names = {
         "p value": "p-value",
         "adulterant": "likeliest adulterant",

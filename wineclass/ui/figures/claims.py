@@ -27,7 +27,7 @@ from wineclass.ui.figures.style import (
 )
 
 MAX_POINTS = 1000  # per trace
-MAX_NAMED_POINTS = 12
+LABEL_SIZE = 0.2, 0.08  # the width and height of a sample's name, as fractions of the plot
 MAX_RESIDUAL_BARS = 12
 LARGE_RESIDUAL = 3  # standard deviations
 _SCORES = ["distance_score", "adulterant_score"]
@@ -79,7 +79,7 @@ def plot_acceptance(
         for finding, style in _FINDING_STYLES.items():
             if (is_shown := rows["finding"].to_numpy() == finding).any():
                 layers.append((*style, points[is_shown]))
-        named = points[~rows["accepted"].to_numpy()].head(MAX_NAMED_POINTS)
+        named = points[~rows["accepted"].to_numpy()]
 
     # The limit is exp(x) + exp(y) = exp(limit), continued to the lowest point.
     limit = verifier.get_joint_scores(label, alpha)
@@ -95,7 +95,10 @@ def plot_acceptance(
             | {"marker": {"color": color, "symbol": symbol, "size": 7}}
             | {"text": [escape_text(sample) for sample in points.index]}
         )
-    x, y = np.arcsinh(named.to_numpy().clip(lowest)).T
+    positions = np.arcsinh(named.to_numpy().clip(lowest))
+    extent = np.ptp(np.concatenate([[trace["x"], trace["y"]] for trace in traces], axis=1), axis=1)
+    rows = _select_separate_points(positions / extent)
+    named, (x, y) = named.iloc[rows], positions[rows].T
     names = format_labels(named.index, 14)
     traces.append(
         build_line(x, y, "", mode="text", hoverinfo="skip", showlegend=False, cliponaxis=False)
@@ -111,6 +114,15 @@ def plot_acceptance(
         yaxis=build_axis(f"score of {specific}", **axis),
         **build_side_legend([layer[0] for layer in layers], 28),
     )
+
+
+def _select_separate_points(positions: np.ndarray) -> list[int]:
+    """Return the rows whose names do not overlap an earlier one. Every point has a tooltip."""
+    rows: list[int] = []
+    for row, position in enumerate(positions[:MAX_POINTS]):
+        if not (np.abs(positions[rows] - position) < LABEL_SIZE).all(axis=1).any():
+            rows.append(row)
+    return rows
 
 
 @Figure
@@ -129,8 +141,8 @@ def plot_residuals(residuals: pd.DataFrame) -> FigureSpec:
     >>> figure = plot_residuals(verifier.compute_residuals(wines.take([177]), 1))
     """
     series = (
-        ("from_mean", "class mean", PALETTE[0]),
-        ("from_others", "its other values", PALETTE[1]),
+        ("from_mean", "mean", PALETTE[0]),
+        ("from_others", "other values", PALETTE[1]),
     )
     title = "deviation, in standard deviations"
     band = {"type": "rect", "fillcolor": NEUTRAL_COLOR, "opacity": 0.2, "line": {"width": 0}}

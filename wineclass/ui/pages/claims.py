@@ -47,7 +47,7 @@ CLAIM_WORDS = "claim", "declared", "label"  # in the name of a column that is of
 
 class ClaimsView(SamplesView):
     title = "Claims"
-    grid = "acceptance acceptance residuals 1fr \n notes claims claims 1fr / 2fr 1fr 3fr"
+    grid = "acceptance acceptance residuals 1fr \n notes claims claims 1fr / 3fr 2fr 5fr"
     purpose = "verify their claims"
     min_classes = 1
 
@@ -97,7 +97,9 @@ class ClaimsView(SamplesView):
         meanings = [
             f"“{k}”: {text}" for k, text in FINDING_MEANINGS.items() if (findings == k).any()
         ]
-        self.cards["notes"].show_text("Notes", *record.notes, *meanings, RESIDUAL_NOTE)
+        self.cards["notes"].show_text(
+            "Notes", *filter(None, [known_rates, *record.notes, *meanings, RESIDUAL_NOTE])
+        )
         self._draw_plots(record, verifier, settings["plotted_row"])
         title = "Claims: click one to see its deviations"
         self.cards["claims"].show_table(title, format_claim_table(results), results)
