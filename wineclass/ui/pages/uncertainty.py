@@ -160,7 +160,7 @@ class UncertaintyView(ClassifierView):
         if draft.origin == "new":
             options[OPENED] = f"{row.X.index[0]} (from {row.name})"
         elif draft.origin == "training":
-            options[OPENED] = f"{row.X.index[0]} (labelled {row.labels[0]}, a possible mislabel)"
+            options[OPENED] = f"{row.X.index[0]} (labelled {row.labels[0]}, a suspect row)"
 
         def select_sample(index: int) -> None:
             selected = SampleDraft("typed") if index == TYPED else SampleDraft("test", index)
