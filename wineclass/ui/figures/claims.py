@@ -30,6 +30,7 @@ MAX_POINTS = 1000  # per trace
 LABEL_SIZE = 0.2, 0.08  # the width and height of a sample's name, as fractions of the plot
 MAX_RESIDUAL_BARS = 12
 LARGE_RESIDUAL = 3  # standard deviations
+LEGEND_HEIGHT = 42  # two lines, which a narrow card needs
 _SCORES = ["distance_score", "adulterant_score"]
 _FINDING_STYLES = {  # the legend's text, the color and the symbol
     "consistent": ("accepted", PALETTE[0], "circle"),
@@ -157,7 +158,9 @@ def plot_residuals(residuals: pd.DataFrame) -> FigureSpec:
             "xaxis": build_axis("wavelength or wavenumber"),
             "yaxis": build_axis("deviation, SD"),
         }
-        return build_spec(lines, top=24, shapes=[band], showlegend=True, legend=legend, **axes)
+        return build_spec(
+            lines, top=LEGEND_HEIGHT, shapes=[band], showlegend=True, legend=legend, **axes
+        )
     order = residuals.dropna().abs().max(axis=1).nlargest(MAX_RESIDUAL_BARS).index
     shown, rows = residuals.loc[order].clip(-1e3, 1e3), list(range(len(order)))
     bars = [
@@ -170,7 +173,7 @@ def plot_residuals(residuals: pd.DataFrame) -> FigureSpec:
     return build_spec(
         bars,
         left=compute_margin(order, 20) + 10,
-        top=24,
+        top=LEGEND_HEIGHT,
         xaxis=build_axis(title),
         yaxis=build_axis(tickvals=rows, ticktext=names, autorange="reversed", showgrid=False),
         shapes=[band | {"layer": "below"}],
