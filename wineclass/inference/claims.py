@@ -84,7 +84,8 @@ class ClaimVerifier:
         if self.specimen_counts.max() < MIN_SPECIMENS:
             raise InputError(
                 f"Verifying claims needs a class of at least {MIN_SPECIMENS} specimens, and the "
-                f"largest in {data.name} has {self.specimen_counts.max()}."
+                f"largest in {data.name} has {self.specimen_counts.max()}. Replicates and identical "
+                "rows count once."
             )
         fitted = CrossValidatedModels(
             self.table.training, get_control_mask(self.table.data), is_calibrating
