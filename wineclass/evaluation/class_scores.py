@@ -30,6 +30,7 @@ def predict_held_out(
     """Return each row's class probabilities from a model fitted without its specimen.
 
     `data` defaults to a Model's own table. The other options are those of `rank_features`.
+    Unlike `Model.predict_held_out`, this repeats every search in each fold, and keeps the priors.
 
     Examples
     --------

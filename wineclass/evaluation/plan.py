@@ -22,6 +22,11 @@ SINGLE_REPEAT_MIN_ROWS = 5000  # from here one repeat gives narrow intervals
 MAX_LISTED_NAMES = 5
 
 
+def choose_repeat_count(row_count: int) -> int:
+    """Return the default number of cross-validation repeats."""
+    return DEFAULT_REPEATS if row_count < SINGLE_REPEAT_MIN_ROWS else 1
+
+
 class Plan:
     """A split is one fold of one repeat. `test_rows` holds each split's row indices in `data`."""
 
@@ -51,7 +56,7 @@ class Plan:
         self.requested_folds = check_count("folds", folds, minimum=2)
         self.folds = min(self.requested_folds, self.sample_count)
         if repeats is None:
-            repeats = DEFAULT_REPEATS if len(self.data) < SINGLE_REPEAT_MIN_ROWS else 1
+            repeats = choose_repeat_count(len(self.data))
         self.repeats = check_count("repeats", repeats)
         self.split_count = self.folds * self.repeats
         random_seed = np.random.default_rng().integers(2**31)

@@ -32,6 +32,7 @@ RESIDUAL_NOTE = (
     "The shaded band is ±3 standard deviations. A large deviation from the sample's other values "
     "marks a feature that does not go with the rest."
 )
+RATE_TEMPLATE = "{:.1%} ({:.1%}–{:.1%})"
 CLAIM_MEASURES = "score_distance", "orthogonal_distance", "distance_score", "adulterant_score"
 FIRST_VERDICT_COLUMNS = (
     "adjusted_probability",
@@ -96,18 +97,17 @@ def format_accuracy(confusion: pd.DataFrame) -> str:
 def format_score_table(table: pd.DataFrame, is_complete: bool = True) -> pd.DataFrame:
     """Return a Comparison's table with each score and its interval in one cell."""
 
-    def format_scores(score: str, template: str) -> list[str]:
-        numbers = table[[score, f"{score}_low", f"{score}_high"]].to_numpy()
+    def format_scores(score: str, template: str = RATE_TEMPLATE) -> list[str]:
         template = template if is_complete else template.split()[0]  # too few folds for intervals
-        return ["" if np.isnan(row[0]) else template.format(*row) for row in numbers]
+        return _format_intervals(table, score, template)
 
     is_worse = (
         table["tied_with_best"].map({True: "no", False: "yes"}).fillna("too few folds to tell")
     )
     columns = {
         "method": table["method"],
-        "accuracy": format_scores("accuracy", "{:.1%} ({:.1%}–{:.1%})"),
-        "balanced accuracy": format_scores("balanced_accuracy", "{:.1%} ({:.1%}–{:.1%})"),
+        "accuracy": format_scores("accuracy"),
+        "balanced accuracy": format_scores("balanced_accuracy"),
         "log-loss": format_scores("log_loss", "{:.3f} ({:.2f}–{:.2f})"),
         "seconds per fold": table["seconds"].round(3),
         "significantly worse than the best": is_worse.where(
@@ -120,13 +120,14 @@ def format_score_table(table: pd.DataFrame, is_complete: bool = True) -> pd.Data
 def format_rates(table: pd.DataFrame, *names: str) -> pd.DataFrame:
     """Return the table with each named rate and its `_low` and `_high` columns in one cell."""
     for name in names:
-        bounds = [f"{name}_low", f"{name}_high"]
-        cells = [
-            "" if np.isnan(row[0]) else "{:.1%} ({:.1%}–{:.1%})".format(*row)
-            for row in table[[name, *bounds]].to_numpy(float)
-        ]
-        table = table.assign(**{name: cells}).drop(columns=bounds)
+        cells = _format_intervals(table, name, RATE_TEMPLATE)
+        table = table.assign(**{name: cells}).drop(columns=[f"{name}_low", f"{name}_high"])
     return table.rename(columns=lambda name: name.replace("_", " "))
+
+
+def _format_intervals(table: pd.DataFrame, name: str, template: str) -> list[str]:
+    numbers = table[[name, f"{name}_low", f"{name}_high"]].to_numpy(float)
+    return ["" if np.isnan(row[0]) else template.format(*row) for row in numbers]
 
 
 def format_suspect_table(suspects: pd.DataFrame) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from wineclass.inference.degradation import get_errors
 from wineclass.inference.representativeness import Representativeness
 from wineclass.ui.figures.style import (
     ACCENT_COLOR,
+    LEGEND_ABOVE,
     MUTED_TEXT_COLOR,
     NEUTRAL_COLOR,
     TEXT_COLOR,
@@ -31,7 +32,6 @@ from wineclass.ui.figures.style import (
 )
 
 BIN_COUNT = 30
-_LEGEND = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "font": {"size": 10}}
 
 
 @Figure
@@ -80,7 +80,7 @@ def plot_class_fractions(fractions: pd.DataFrame, predicted: pd.Series | None = 
             [labels.get(name, name) for name in fractions.index], downward=True
         ),
         showlegend=predicted is not None,
-        legend=_LEGEND,
+        legend=LEGEND_ABOVE,
         left=compute_margin(fractions.index, 16) + 22,
         top=24,
     )
@@ -120,7 +120,7 @@ def plot_purity_curve(
         xaxis=build_axis("completeness (recall)", range=[0, 1.02], tickformat=".0%"),
         yaxis=build_axis("purity (precision)", range=[0, 1.02], tickformat=".0%"),
         showlegend=True,
-        legend=_LEGEND,
+        legend=LEGEND_ABOVE,
         left=60,
         top=24,
     )
@@ -146,7 +146,7 @@ def plot_distributions(report: Representativeness, feature: str) -> FigureSpec:
         if np.ptp(error_traces[0]["x"]) > 1.5:
             axes["xaxis2"]["dtick"] = 1
     yaxis = build_axis("fraction of rows", tickformat=".0%", rangemode="tozero")
-    return build_spec(traces, **axes, yaxis=yaxis, showlegend=True, legend=_LEGEND, top=24)
+    return build_spec(traces, **axes, yaxis=yaxis, showlegend=True, legend=LEGEND_ABOVE, top=24)
 
 
 def build_error_ellipse(sample: Dataset, x: str, y: str, probability: float = 0.68) -> FigureSpec:

@@ -11,7 +11,7 @@ from wineclass.evaluation.comparison import (
     iter_best_settings,
     list_compared_methods,
 )
-from wineclass.evaluation.plan import DEFAULT_REPEATS, SINGLE_REPEAT_MIN_ROWS
+from wineclass.evaluation.plan import choose_repeat_count
 from wineclass.models.methods import Method
 from wineclass.ui import figures
 from wineclass.ui.form import Form
@@ -62,10 +62,8 @@ class CompareView(JobView):
                 "Adds three methods that try the usual chains in each fold, instead of your steps."
             )
             form.add_checkbox("search_steps", "Find the best preprocessing", help)
-        repeats = DEFAULT_REPEATS if len(state.data) < SINGLE_REPEAT_MIN_ROWS else 1
-        form.add_number(
-            "repeats", "Repeats", (1, 10), "Of the five-fold cross-validation.", repeats
-        )
+        help = "Of the five-fold cross-validation."
+        form.add_number("repeats", "Repeats", (1, 10), help, choose_repeat_count(len(state.data)))
         form.add_choice("score", "Chart", SCORES, "The ranking is always by accuracy.")
         help = "One HTML file, available when the comparison is complete."
         self.add_download("report", "Download the report", help)

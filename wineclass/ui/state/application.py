@@ -20,7 +20,7 @@ from wineclass.ui.state.training import TrainingTable
 MAX_SEED = 2**31 - 1
 STUDY_PERCENTS = {"validation_size": 11.2, "test_size": 22.5}  # the library's defaults, rounded
 DEFAULT_METHOD = Method("uncertainty")
-# The attributes that determine `base_model`, `samples` and `model`, for `cache_by`.
+# The attributes that determine `recorded_base_model`, `samples` and `model`, for `cache_by`.
 CONTROLS_KEY = "table.controls_source"
 BASE_MODEL_KEY = "seed", "base_method", CONTROLS_KEY
 SAMPLES_KEY = "table.samples_source", "table.error_percent"
@@ -223,10 +223,6 @@ class AppState:
         model, controls = self._fit_model(), self.recorded_controls
         return model.with_controls(controls).assign_to("model") if controls else model
 
-    @property
-    def base_model(self) -> Model:
-        return self.recorded_base_model.value
-
     @cache_by("seed", "base_method", max_size=3)
     def _fit_model(self) -> Recorded:
         if self.loaded_model:
@@ -252,11 +248,6 @@ class AppState:
         """Return the state with the uncertainty classifier as the method, unless it is already."""
         table = self.table if self.uses_uncertainty else replace(self.table, method=DEFAULT_METHOD)
         return self.with_table(table)
-
-    @property
-    def uncertainty_model(self) -> Model:
-        """The model that explains new samples: `model`, if that can."""
-        return self.with_uncertainty().model
 
     @cache_by(*BASE_MODEL_KEY, *SAMPLES_KEY, max_size=2)
     def record_mix(self, *, progress: Progress = ignore_progress) -> Recorded:
