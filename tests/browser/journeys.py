@@ -59,9 +59,11 @@ def check_neighbors_page(visitor):
 def check_upload_and_download(visitor, directory):
     """The table is larger than the 10 MiB at which Jupyter's socket would close."""
     rng = np.random.default_rng(0)
-    codes = rng.integers(2, size=60_000)
-    table = pd.DataFrame(rng.normal(size=(len(codes), 10)) + 6 * codes[:, None]).add_prefix("x")
-    labels = np.array(["<b>low</b>", "$high$"])[codes]
+    class_indices = rng.integers(2, size=60_000)
+    table = pd.DataFrame(
+        rng.normal(size=(len(class_indices), 10)) + 6 * class_indices[:, None]
+    ).add_prefix("x")
+    labels = np.array(["<b>low</b>", "$high$"])[class_indices]
     table.assign(label=labels).to_csv(directory / "big.csv", index=False)
     assert (directory / "big.csv").stat().st_size > 10 * 2**20
     table[:5].rename_axis("id").to_csv(directory / "new.csv")

@@ -101,9 +101,11 @@ def test_classify_refuses_invalid_input(tmp_path, line, message):
 @pytest.mark.slow
 def test_classify_reports_an_unreachable_scheduler(monkeypatch):
     monkeypatch.setattr("wineclass.evaluation.parallel.CONNECT_TIMEOUT", 0.2)
-    with socket.socket() as ours:  # bound but not listening, so nothing else can have the port
-        ours.bind(("127.0.0.1", 0))
-        result = classify(f"known.csv new.csv --scheduler tcp://127.0.0.1:{ours.getsockname()[1]}")
+    with socket.socket() as bound_socket:  # not listening, and nothing else can have the port
+        bound_socket.bind(("127.0.0.1", 0))
+        result = classify(
+            f"known.csv new.csv --scheduler tcp://127.0.0.1:{bound_socket.getsockname()[1]}"
+        )
     assert result.exit_code == 1
     assert "Dask" in result.stderr
 

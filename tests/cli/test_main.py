@@ -63,11 +63,11 @@ def test_main_propagates_a_bug(run_raising):
 
 
 def test_main_reports_an_interrupted_import_as_aborted(run_raising):
-    def swallow_interrupt():
+    def suppress_interrupt():
         with pytest.raises(KeyboardInterrupt):
             signal.raise_signal(signal.SIGINT)
 
-    result = run_raising(ImportError("initialization failed"), before=swallow_interrupt)
+    result = run_raising(ImportError("initialization failed"), before=suppress_interrupt)
     assert (result.exit_code, result.stderr) == (1, "Aborted!\n")
 
 

@@ -144,7 +144,7 @@ def test_report_failure_replaces_no_file(command, monkeypatch):
 def test_per_sample_prints_each_warning_once(command, recwarn):
     Path("new.csv").write_text("id,a,b,c,d\nA,500,3.5,1.4,0.2\nA,510,3.4,1.5,0.2")
     stderr = run_command(
-        f"{command} -o out.csv --per-sample" + " --alpha 0.01" * ("verify" in command)
+        f"{command} -o out.csv --per-sample" + (" --alpha 0.01" if "verify" in command else "")
     ).stderr
     assert stderr.count("“a” alone makes") == 1
     assert [warning for warning in recwarn if warning.category is UserWarning] == []

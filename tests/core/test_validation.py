@@ -64,9 +64,9 @@ def test_fit_refuses_invalid_labels(model, labels, message):
     ],
 )
 def test_check_rows_names_the_invalid_cell(model, table, message):
-    with pytest.raises(ValueError, match=message) as refusal:
+    with pytest.raises(ValueError, match=message) as error_info:
         model.fit(X, Y).predict(table)
-    assert "\n" not in str(refusal.value)
+    assert "\n" not in str(error_info.value)
 
 
 def test_check_columns_refuses_other_width(model):

@@ -86,7 +86,7 @@ def test_caveats_match_measurements():
     random = (
         sum(compute_neighbor_accuracies(wc.random_split(WINE, s), norms) for s in range(100)) / 100
     )
-    honest = compute_neighbor_accuracies(
+    training_norms = compute_neighbor_accuracies(
         standard_split, np.linalg.norm(standard_split.train.X, axis=0)
     )
     normalized, text = random["normalized"], " ".join(study.CAVEATS)
@@ -95,4 +95,4 @@ def test_caveats_match_measurements():
     assert f"scores {normalized.mean() - standard['normalized'].mean():.0f} points below" in text
     assert random["raw"].mean() < standard["raw"].mean()
     assert normalized.rank(ascending=False)[standard["normalized"].idxmax()] == 6
-    assert honest[honest != standard].to_dict() == {("normalized", "cosine"): 92.5}
+    assert training_norms[training_norms != standard].to_dict() == {("normalized", "cosine"): 92.5}

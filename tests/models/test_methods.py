@@ -81,9 +81,9 @@ def test_fit_model_accepts_missing_values_and_is_reproducible(family):
 
 def test_neighbors_family_matches_scikit_learn():
     peer = make_pipeline(SimpleImputer(strategy="median"), StandardScaler(), KNeighborsClassifier())
-    ours = apply_model(fit_model(Method("neighbors", n_neighbors=5), TRAIN), TEST)
+    actual = apply_model(fit_model(Method("neighbors", n_neighbors=5), TRAIN), TEST)
     expected = peer.fit(TRAIN.X, TRAIN.y).predict_proba(TEST.X)
-    np.testing.assert_allclose(ours.filter(like="p_"), expected)
+    np.testing.assert_allclose(actual.filter(like="p_"), expected)
 
 
 def test_apply_model_keeps_the_classifier_tie_break():
@@ -119,9 +119,9 @@ def test_fit_model_passes_errors_and_weights():
         direct.assess(samples.X, errors=samples.errors),
     )
     forest = RandomForestClassifier(5, random_state=0)
-    ours = fit_model(forest, data).predict_proba(samples.X)
+    actual = fit_model(forest, data).predict_proba(samples.X)
     assert not hasattr(forest, "classes_")
-    np.testing.assert_allclose(ours, forest.fit(WINE.X, WINE.y, weights).predict_proba(samples.X))
+    np.testing.assert_allclose(actual, forest.fit(WINE.X, WINE.y, weights).predict_proba(samples.X))
 
 
 def test_fit_model_skips_passthrough_steps():
@@ -143,5 +143,5 @@ def test_fit_model_accepts_a_step_without_fit_transform():
             return X - self.mean_
 
     pipeline = make_pipeline(Centered(), KNeighborsClassifier())
-    ours = apply_model(fit_model(pipeline, WINE), WINE).filter(like="p_")
-    np.testing.assert_allclose(ours, pipeline.fit(WINE.X, WINE.y).predict_proba(WINE.X))
+    actual = apply_model(fit_model(pipeline, WINE), WINE).filter(like="p_")
+    np.testing.assert_allclose(actual, pipeline.fit(WINE.X, WINE.y).predict_proba(WINE.X))

@@ -36,11 +36,11 @@ def test_scaler_without_mean():
 
 
 def test_scaler_preserves_missing_values():
-    gappy = np.where(np.random.default_rng(0).random(X.shape) < 0.2, np.nan, X)
-    expected = StandardScaler().fit_transform(gappy)
-    np.testing.assert_allclose(wc.Scaler().fit_transform(gappy), expected, atol=1e-12)
-    expected = gappy / np.sqrt(np.nansum(gappy**2, axis=0))
-    np.testing.assert_allclose(wc.Scaler("l2").fit_transform(gappy), expected)
+    incomplete = np.where(np.random.default_rng(0).random(X.shape) < 0.2, np.nan, X)
+    expected = StandardScaler().fit_transform(incomplete)
+    np.testing.assert_allclose(wc.Scaler().fit_transform(incomplete), expected, atol=1e-12)
+    expected = incomplete / np.sqrt(np.nansum(incomplete**2, axis=0))
+    np.testing.assert_allclose(wc.Scaler("l2").fit_transform(incomplete), expected)
 
 
 @pytest.mark.parametrize("step", [wc.Scaler(), wc.Scaler("l2"), wc.Whitener(), wc.Whitener(2)])

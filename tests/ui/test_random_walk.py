@@ -143,7 +143,7 @@ def edit_column(user, rng):
     name = rng.choice(user.get_numbers("columns")["column"].tolist())
     source = user.state.training.source
     has_role = source.is_file and name in source.table.reading.roles
-    column = rng.choice(["use", "log scale", *["role"] * has_role])
+    column = rng.choice(["use", "log scale", "role"] if has_role else ["use", "log scale"])
     roles = ["ignored", "feature", "feature", "label", "id"]
     user.edit_column(name, column, rng.choice(roles if column == "role" else [True, False]))
 

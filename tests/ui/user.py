@@ -20,23 +20,25 @@ TIMEOUT = 300
 
 def make_table(row_count=90, feature_count=4, class_count=3, missing_fraction=0.0, seed=0):
     rng = np.random.default_rng(seed)
-    codes = np.arange(row_count) % class_count
+    class_indices = np.arange(row_count) % class_count
     centers = 20 + 2 * rng.normal(size=(class_count, feature_count))
-    X = centers[codes] + rng.normal(size=(row_count, feature_count))
+    X = centers[class_indices] + rng.normal(size=(row_count, feature_count))
     X[rng.random(X.shape) < missing_fraction] = np.nan
     table = pd.DataFrame(X.round(3)).add_prefix("f")
     table.insert(0, "id", [f"s{index:03}" for index in range(row_count)])
-    return table.assign(**{"class": [f"kind {code}" for code in codes]})
+    return table.assign(**{"class": [f"kind {index}" for index in class_indices]})
 
 
 def make_spectra(row_count=40, channel_count=30, seed=0):
     """Two classes that differ in a peak at 1020, under a random gain and offset."""
     rng, positions = np.random.default_rng(seed), 1000 + 2 * np.arange(channel_count)
-    codes = np.arange(row_count) % 2
-    X = np.sin(positions / 15) + 0.5 * codes[:, None] * np.exp(-(((positions - 1020) / 4) ** 2))
+    class_indices = np.arange(row_count) % 2
+    X = np.sin(positions / 15) + 0.5 * class_indices[:, None] * np.exp(
+        -(((positions - 1020) / 4) ** 2)
+    )
     X = X * rng.uniform(1, 2, (row_count, 1)) + rng.uniform(3, 4, (row_count, 1))
     table = pd.DataFrame((X + rng.normal(0, 0.02, X.shape)).round(4), columns=positions.astype(str))
-    return table.assign(**{"class": np.array(["beef", "pork"])[codes]})
+    return table.assign(**{"class": np.array(["beef", "pork"])[class_indices]})
 
 
 class User:

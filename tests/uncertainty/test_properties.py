@@ -107,8 +107,10 @@ def test_fit_gaps_do_not_favor_class(table, smoothing):
             after = UncertaintyClassifier(smoothing, ensemble=False).fit(incomplete, labels)
             for errors in np.outer([0.05, 0.3, 1], spread):
                 noisy = samples + errors * rng.normal(size=samples.shape)
-                wins = [np.mean(model.predict(noisy, errors) == label) for model in (before, after)]
-                increases.append(wins[1] - wins[0])
+                predicted_fractions = [
+                    np.mean(model.predict(noisy, errors) == label) for model in (before, after)
+                ]
+                increases.append(predicted_fractions[1] - predicted_fractions[0])
     # Removing values moves the boundary in either direction; the bound allows for that variance.
     assert np.reshape(increases, (4, -1)).mean(axis=0).max() <= 0.016
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @click.command("classify")
-@click.argument("reference", type=click.Path())
+@click.argument("reference_path", metavar="REFERENCE", type=click.Path())
 @click.argument("samples", type=click.Path(), required=False)
 @click.option("-o", "--output", required=True, metavar="OUT.csv", help="Its suffix is its format.")
 @model_options.report_option
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 @click.option("--only-selected", is_flag=True, help="Write only the selected samples.")
 @model_options.scheduler_option
 @reading_options
-def command(reference: str, samples: str | None, output: str, **options: Any) -> None:
+def command(reference_path: str, samples: str | None, output: str, **options: Any) -> None:
     """Label each row of SAMPLES by REFERENCE, a training table or a .wcm model file.
 
     Without SAMPLES, the rows of REFERENCE that have no label are classified. The options that
@@ -48,14 +48,14 @@ def command(reference: str, samples: str | None, output: str, **options: Any) ->
     if model_options.is_option_given("purity") and options["select"] is None:
         raise click.UsageError("--purity applies to a selection: add --select CLASS.")
     names = ("error", "unlabelled_class", "select", "purity", "only_selected", "per_sample")
-    inputs = reference, samples, options["controls"]
+    inputs = reference_path, samples, options["controls"]
     with model_options.open_report(options["report"], output, *inputs) as write_report:
-        known = model_options.read_reference(reference, options)
-        is_fitted = isinstance(known, wc.Model)
-        classes = load_reference(known)[0].labelled(options["unlabelled_class"]).classes
+        reference = model_options.read_reference(reference_path, options)
+        is_fitted = isinstance(reference, wc.Model)
+        classes = load_reference(reference)[0].labelled(options["unlabelled_class"]).classes
         with wc.cluster(options["scheduler"]), show_progress("Classifying") as set_progress:
             record = wc.classify_file(
-                known,
+                reference,
                 samples,
                 output,
                 None if is_fitted else model_options.build_method(options),
@@ -63,10 +63,10 @@ def command(reference: str, samples: str | None, output: str, **options: Any) ->
                 random_state=options["seed"],
                 priors=_parse_priors(options["priors"], classes),
                 progress=set_progress,
-                notify=lambda note: print_notes(samples or reference, [note]),
+                notify=lambda note: print_notes(samples or reference_path, [note]),
                 on_complete=lambda record: write_report(record=record),
                 **{name: options[name] for name in names},
-                **model_options.get_sample_reading(known, options),
+                **model_options.get_sample_reading(reference, options),
             )
     print_notes(output, _summarize_record(record))
 

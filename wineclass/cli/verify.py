@@ -12,7 +12,7 @@ from wineclass.cli.reading_options import reading_options
 
 
 @click.command("verify")
-@click.argument("reference", type=click.Path())
+@click.argument("reference_path", metavar="REFERENCE", type=click.Path())
 @click.argument("samples", type=click.Path())
 @click.option("-o", "--output", required=True, metavar="OUT.csv", help="Its suffix is its format.")
 @model_options.report_option
@@ -29,7 +29,7 @@ from wineclass.cli.reading_options import reading_options
 @model_options.sample_options
 @model_options.controls_option
 @reading_options
-def command(reference: str, samples: str, output: str, **options: Any) -> None:
+def command(reference_path: str, samples: str, output: str, **options: Any) -> None:
     """Accept or reject each claim in SAMPLES, and name the likeliest adulterant.
 
     REFERENCE is a table of authentic samples, of one class or more, or a .wcm model file.
@@ -40,19 +40,19 @@ def command(reference: str, samples: str, output: str, **options: Any) -> None:
 
     check_output_suffix(output)
     names = "claim", "truth", "controls", "alpha", "error", "per_sample"
-    inputs = reference, samples, options["controls"]
+    inputs = reference_path, samples, options["controls"]
     with model_options.open_report(options["report"], output, *inputs) as write_report:
-        known = model_options.read_reference(reference, options)
+        reference = model_options.read_reference(reference_path, options)
         with show_progress("Verifying") as set_progress:
             record = wc.verify_file(
-                known,
+                reference,
                 samples,
                 output,
                 preprocessing=options["preprocess"],
                 progress=set_progress,
                 on_complete=lambda record: write_report(record=record),
                 **{name: options[name] for name in names},
-                **model_options.get_sample_reading(known, options),
+                **model_options.get_sample_reading(reference, options),
             )
     print_notes(samples, [record.describe_batch(), *record.notes])
     summary = [

@@ -145,12 +145,12 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
         """
         class_indices, weights = self._collect_votes(X, self.n_neighbors)
         votes = count_labels(class_indices, len(self.classes_), weights)
-        fractions, winners = (
+        fractions, predicted = (
             votes / votes.sum(axis=1, keepdims=True),
-            _find_winners(class_indices, votes),
+            _choose_classes(class_indices, votes),
         )
-        tied = np.flatnonzero(fractions.argmax(axis=1) != winners)
-        fractions[tied, winners[tied]] = np.nextafter(fractions[tied, winners[tied]], 1)
+        tied = np.flatnonzero(fractions.argmax(axis=1) != predicted)
+        fractions[tied, predicted[tied]] = np.nextafter(fractions[tied, predicted[tied]], 1)
         return fractions
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
@@ -170,7 +170,7 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
         if class_indices.shape[1] <= 2:  # the nearest neighbor cannot be outvoted
             return self.classes_[class_indices[:, 0]]
         return self.classes_[
-            _find_winners(class_indices, count_labels(class_indices, len(self.classes_), weights))
+            _choose_classes(class_indices, count_labels(class_indices, len(self.classes_), weights))
         ]
 
     def score_by_k(self, X: ArrayLike, y: ArrayLike, max_neighbors: int) -> pd.Series:
@@ -197,11 +197,11 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
         >>> model.score_by_k([[1], [7]], ["a", "b"], 3).to_dict()
         {1: 1.0, 2: 1.0, 3: 0.5}
         """
-        winners = self._vote_by_k(X, max_neighbors)
-        labels, label_indices = encode_labels(y, winners.shape[1])
+        predicted = self._vote_by_k(X, max_neighbors)
+        labels, label_indices = encode_labels(y, predicted.shape[1])
         expected = pd.Index(self.classes_).get_indexer(pd.Index(labels))[label_indices]
-        index = pd.Index(np.arange(len(winners)) + 1, name="k")
-        return pd.Series((winners == expected).mean(axis=1), index, name="accuracy")
+        index = pd.Index(np.arange(len(predicted)) + 1, name="k")
+        return pd.Series((predicted == expected).mean(axis=1), index, name="accuracy")
 
     def predict_by_k(self, X: ArrayLike, max_neighbors: int) -> NDArray[Any]:
         """Predict the classes for every number of neighbors k from a single search.
@@ -225,18 +225,18 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
         >>> model.predict_by_k([[1]], 3).tolist()
         [['a'], ['a'], ['b']]
         """
-        winners = self._vote_by_k(X, max_neighbors)
-        return self.classes_[winners]
+        predicted = self._vote_by_k(X, max_neighbors)
+        return self.classes_[predicted]
 
     def _vote_by_k(self, X: ArrayLike, max_neighbors: int) -> IndexArray:
         class_indices, weights = self._collect_votes(X, check_count("max_neighbors", max_neighbors))
-        votes, winners = np.zeros((len(class_indices), len(self.classes_))), []
+        votes, predicted = np.zeros((len(class_indices), len(self.classes_))), []
         for rank, neighbors in enumerate(class_indices.T):
             votes[np.arange(len(class_indices)), neighbors] += (
                 1 if weights is None else weights[:, rank]
             )
-            winners.append(_find_winners(class_indices[:, : rank + 1], votes))
-        return np.array(winners)
+            predicted.append(_choose_classes(class_indices[:, : rank + 1], votes))
+        return np.array(predicted)
 
     def _resolve_metric(self) -> tuple[str, float | None]:
         """Return the metric's name, and the Minkowski order unless a compiled term covers it."""
@@ -272,7 +272,7 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
         return self._codes[indices], weights
 
 
-def _find_winners(class_indices: IndexArray, votes: FloatArray) -> IndexArray:
+def _choose_classes(class_indices: IndexArray, votes: FloatArray) -> IndexArray:
     """Return the class of the nearest neighbor among those whose class has the most votes."""
     rows = np.arange(len(class_indices))
     return class_indices[rows, votes[rows[:, None], class_indices].argmax(axis=1)]

@@ -115,8 +115,8 @@ def _swap_columns(samples: Dataset, donors: Dataset, columns: IndexArray) -> Dat
     is_swapped = np.isin(np.arange(len(samples.features)), columns)
     own, other = samples.measurements, donors.measurements
     X, errors, limits = (
-        None if part is None or donated is None else np.where(is_swapped, donated, part)
-        for part, donated in zip(own[:3], other[:3], strict=True)
+        None if part is None or donor_part is None else np.where(is_swapped, donor_part, part)
+        for part, donor_part in zip(own[:3], other[:3], strict=True)
     )
     covariances = own.error_covariances
     if covariances is not None and other.error_covariances is not None:

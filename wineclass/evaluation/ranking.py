@@ -93,11 +93,11 @@ class Comparison:
             return "No method could run on this table." if self.progress == 1 else "No results yet."
         best = ranked.iloc[0]
         is_best = ranked["accuracy"] == best["accuracy"]
-        winners, others = ranked["method"][is_best].tolist(), ranked[~is_best]
-        names, score = _join_names(winners), f"{best['accuracy']:.1%}"
+        best_names, others = ranked["method"][is_best].tolist(), ranked[~is_best]
+        names, score = _join_names(best_names), f"{best['accuracy']:.1%}"
         if self.progress < 1:
-            return f"{names} {'leads' if len(winners) == 1 else 'lead'} so far, with {score}."
-        if len(winners) > 1:
+            return f"{names} {'leads' if len(best_names) == 1 else 'lead'} so far, with {score}."
+        if len(best_names) > 1:
             lead = f"{names} tie for the highest accuracy ({score})"
         else:
             score += f", 95% interval {best['accuracy_low']:.1%}–{best['accuracy_high']:.1%}"

@@ -68,9 +68,9 @@ def read_samples(
     Examples
     --------
     >>> import wineclass as wc
-    >>> known = wc.load_wine().select(["Alcohol", "Hue"])
+    >>> training = wc.load_wine().select(["Alcohol", "Hue"])
     >>> text = "id,vat,hue,alcohol\\nA,7,1.1,13.2\\nB,9,?,12.4"
-    >>> samples = wc.read_samples(text.encode(), known, keep=["vat"])
+    >>> samples = wc.read_samples(text.encode(), training, keep=["vat"])
     >>> samples.features
     ['Alcohol', 'Hue']
     >>> samples.extra_columns.loc["B"].to_dict()
@@ -104,8 +104,8 @@ class SampleChunks:
     --------
     >>> import wineclass as wc
     >>> from wineclass.io import SampleChunks
-    >>> known = wc.load_wine().select(["Hue"])
-    >>> [len(chunk) for chunk in SampleChunks(b"id,Hue\\nA,1.1\\nB,0.7", known)]
+    >>> training = wc.load_wine().select(["Hue"])
+    >>> [len(chunk) for chunk in SampleChunks(b"id,Hue\\nA,1.1\\nB,0.7", training)]
     [2]
     """
 

@@ -36,7 +36,7 @@ from wineclass.uncertainty.conditions import (
     HeldOutPredictions,
     predict_held_out,
 )
-from wineclass.uncertainty.ensemble import Ensemble, Evaluation, Settings, choose_experts
+from wineclass.uncertainty.ensemble import Ensemble, Evaluation, TunedSettings, choose_experts
 from wineclass.uncertainty.explanation import MIN_GAIN_BITS, Explanation, SampleExplainer
 from wineclass.uncertainty.mixture import KernelSetting, compute_log_posterior, should_use_threads
 from wineclass.uncertainty.precision import get_block_size
@@ -269,16 +269,16 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
             "samples."
         ]
 
-    def _search_settings(self, training: TrainingSet) -> Settings:
+    def _search_settings(self, training: TrainingSet) -> TunedSettings:
         """Keep the held-out predictions, and return the settings."""
         folds = tuning.make_tuning_folds(training)
         self._held_out = self._mixture_held_out = None
         if self.smoothing == 0:
-            return Settings(KernelSetting("round", 0.0))
+            return TunedSettings(KernelSetting("round", 0.0))
         smoothing = None if self.smoothing == "auto" else float(self.smoothing)
         shapes = list(tuning.WIDTHS_BY_SHAPE) if self.shape == "auto" else [self.shape]
         kernel = tuning.choose_kernel(folds, shapes, smoothing, len(training))
-        settings = Settings(kernel)
+        settings = TunedSettings(kernel)
         if folds:  # there are none if each class is a single specimen
             samples, mixture = predict_held_out(folds, kernel)
             self._held_out = self._mixture_held_out = mixture

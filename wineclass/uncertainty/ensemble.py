@@ -43,7 +43,7 @@ FADE_START = 0.6
 EXPERT_FLOOR = 0.01
 
 
-class Settings(NamedTuple):
+class TunedSettings(NamedTuple):
     """All that the searches chose."""
 
     kernel: KernelSetting
@@ -64,7 +64,9 @@ class Ensemble:
 
     kernels: Sequence[Kernel]
 
-    def __init__(self, training: TrainingSet, settings: Settings, is_final: bool = True) -> None:
+    def __init__(
+        self, training: TrainingSet, settings: TunedSettings, is_final: bool = True
+    ) -> None:
         self.training, self.settings = training, settings
         if settings.kernel.smoothing == 0:
             self.kernels = build_plain_kernels(training)
@@ -76,7 +78,7 @@ class Ensemble:
     def remove_experts(self) -> Self:
         """Return a copy that shares the mixture."""
         ensemble = copy(self)
-        ensemble.settings, ensemble._experts = Settings(self.settings.kernel), None
+        ensemble.settings, ensemble._experts = TunedSettings(self.settings.kernel), None
         return ensemble
 
     def adjust_samples(self, samples: ScaledSamples) -> ScaledSamples:
@@ -131,7 +133,7 @@ def choose_experts(
     folds: list[Fold],
     samples_by_fold: list[ScaledSamples],
     mixture: HeldOutPredictions,
-) -> tuple[Settings, HeldOutPredictions]:
+) -> tuple[TunedSettings, HeldOutPredictions]:
     """Return the settings and their held-out predictions, given those of `predict_held_out`."""
     fractions, is_precise = training.class_fractions, mixture.conditions == PRECISE
     posterior = np.exp(compute_log_posterior(mixture.log_likelihoods, fractions))
@@ -139,7 +141,7 @@ def choose_experts(
     precise_loss = losses[is_precise].sum()
     is_nearly_perfect = precise_loss <= max(MIN_TOTAL_LOSS, MIN_MEAN_LOSS * is_precise.sum())
     if is_nearly_perfect or len(training) < MIN_ROW_COUNT or training.scaler.is_constant.all():
-        return Settings(kernel), mixture
+        return TunedSettings(kernel), mixture
 
     locations = [locate_samples(samples, training) for samples in samples_by_fold]
     condition_weights, information_loss = map(np.concatenate, zip(*locations, strict=True))
@@ -162,17 +164,17 @@ def choose_experts(
     if len(training) <= MAX_SCREENED_ROW_COUNT:
         _, quick_loss = fit_entries(predict_entries(QUICK_EXPERTS, is_precise), is_precise)
         if quick_loss > (1 - MIN_SCREENING_GAIN) * precise_loss:
-            return Settings(kernel), mixture
+            return TunedSettings(kernel), mixture
 
     every_entry = np.ones(len(is_precise), bool)
     ratios = predict_entries(tuple(EXPERTS), every_entry)
     full_pool, _ = fit_entries(ratios, every_entry)
     is_kept = full_pool.weights[:, 1:].max(axis=0) >= MIN_EXPERT_WEIGHT
     if not is_kept.any():
-        return Settings(kernel), mixture
+        return TunedSettings(kernel), mixture
     names = tuple(name for name, kept in zip(EXPERTS, is_kept, strict=True) if kept)
     ratios = ratios[:, :, np.append(True, is_kept)]
     pool, _ = fit_entries(ratios, every_entry)
     pooled = pool.combine(ratios, condition_weights, fractions)
     logs = _fade_to_mixture(pooled, mixture.log_likelihoods, information_loss, fractions)
-    return Settings(kernel, names, pool), mixture._replace(log_likelihoods=logs)
+    return TunedSettings(kernel, names, pool), mixture._replace(log_likelihoods=logs)

@@ -113,17 +113,17 @@ def _merge_identical_rows(
 ) -> tuple[IndexArray, FloatArray, IndexArray]:
     """Return the indices of the distinct rows, with their total weights and their groups."""
     kept = np.flatnonzero(weights)
-    value_codes = _factorize_rows(table.X.to_numpy()[kept])
-    columns: list[np.ndarray] = [value_codes, classes[kept]]
+    value_indices = _factorize_rows(table.X.to_numpy()[kept])
+    columns: list[np.ndarray] = [value_indices, classes[kept]]
     for part in table.errors, table.limits:
         if part is not None:
             cells = np.nan_to_num(part[kept])
             columns.append(cells[:, cells.any(axis=0)])
-    row_codes = _factorize_rows(np.column_stack(columns))
-    first = np.unique(row_codes, return_index=True)[1]
-    total_weights = np.bincount(row_codes, weights[kept] / weights.max())
+    distinct_indices = _factorize_rows(np.column_stack(columns))
+    first = np.unique(distinct_indices, return_index=True)[1]
+    total_weights = np.bincount(distinct_indices, weights[kept] / weights.max())
     # Rows with equal values are replicates, even if their labels or errors differ.
-    return kept[first], total_weights, merge_groups(groups[kept], value_codes)[first]
+    return kept[first], total_weights, merge_groups(groups[kept], value_indices)[first]
 
 
 def _factorize_rows(table: FloatArray) -> IndexArray:

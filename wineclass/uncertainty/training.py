@@ -226,7 +226,7 @@ def select_stratified(
 
     Small classes are kept whole, and every class keeps its total weight.
     """
-    _, starts, codes, sizes = np.unique(
+    _, starts, class_indices, sizes = np.unique(
         classes, return_index=True, return_inverse=True, return_counts=True
     )
     # With the i smallest classes whole, each of the others could have caps[i] rows.
@@ -239,5 +239,6 @@ def select_stratified(
             for start, size, count in zip(starts, sizes, counts, strict=True)
         ]
     )
-    inflation = np.bincount(codes, weights) / np.bincount(codes[indices], weights[indices])
-    return indices, weights[indices] * inflation[codes[indices]]
+    kept_weights = np.bincount(class_indices[indices], weights[indices])
+    inflation = np.bincount(class_indices, weights) / kept_weights
+    return indices, weights[indices] * inflation[class_indices[indices]]

@@ -26,7 +26,7 @@ class _Locations:
             return format_names(self.names, MAX_LISTED_NAMES)
         ellipsis = ", …" if self.count > len(self.first_rows) == MAX_LISTED_ROWS else ""
         numbers = ", ".join(map(str, self.first_rows))
-        rows = f"row{'s' * (len(self.first_rows) > 1)} {numbers}{ellipsis}"
+        rows = f"{'rows' if len(self.first_rows) > 1 else 'row'} {numbers}{ellipsis}"
         if not self.names:
             return rows
         return f"{format_count(self.count, 'cell')} of {format_names(self.names, 5)} ({rows})"

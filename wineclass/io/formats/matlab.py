@@ -72,7 +72,9 @@ def read_matlab(source: Input) -> Table:
     roles |= dict.fromkeys([name for name in labels if name in row_vectors][:1], "label")
     columns = list(map(convert_array, [*matrix.T, *row_vectors.values()]))
     chunks = iter([(pa.table(columns, [*feature_names, *row_vectors]), 1.0)])
-    description = f"MATLAB, matrix {quote_text(matrix_name)}" + ", transposed" * transpose
+    description = f"MATLAB, matrix {quote_text(matrix_name)}"
+    if transpose:
+        description += ", transposed"
     source = replace(source, options=replace(source.options, transpose=None))
     table = make_typed_table(description, chunks, source, roles=roles)
     return replace(table, has_header=bool(name_vectors))

@@ -41,7 +41,7 @@ def read_fits_metadata(primary_header: Any, header: Any, names: Iterable[str]) -
     for one in (primary_header, header):
         for keyword in _FITS_COMMENTARY:
             cards = one.get(keyword, ())  # a full card continues in the next
-            text = "".join(card + "\n" * (len(card) < _FITS_COMMENT_WIDTH) for card in cards)
+            text = "".join(c if len(c) >= _FITS_COMMENT_WIDTH else f"{c}\n" for c in cards)
             comments.append(_ASTROPY_YAML.sub("", text))
         for card in one.cards:
             if not (card.keyword in _FITS_COMMENTARY or _FITS_COLUMN_KEY.match(card.keyword)):

@@ -96,7 +96,8 @@ def _convert_xlsx_sheet(styles: set[int], xml: bytes) -> bytes:
 
     # A cell without the attribute s has style 0, and one without t holds a number.
     style = rb'(?=[^>]*\ss="(?:%s)")' % b"|".join(b"%d" % index for index in styles)
-    style += rb'|(?![^>]*\ss=")' * (0 in styles)
+    if 0 in styles:
+        style += rb'|(?![^>]*\ss=")'
     pattern = (
         rb'<(?P<prefix>\w+:|)c\b(?:%s)(?![^>]*\st="[^n])(?P<attributes>[^>/]*)>\s*'
         rb"(?:<(?P=prefix)f[^<]*(?:</(?P=prefix)f>\s*)?)?<(?P=prefix)v>%s(?=<)" % (style, _NUMBER)

@@ -87,7 +87,7 @@ def iter_parts(
 
     def read_part(part: str) -> str:
         part += read_whole_lines(text, size)
-        for _ in range(MAX_LINES_IN_QUOTES * has_odd_quote_count(part, quote)):
+        for _ in range(MAX_LINES_IN_QUOTES if has_odd_quote_count(part, quote) else 0):
             part += (line := read_whole_lines(text, 0))
             if line.count(quote) % 2:
                 break

@@ -74,14 +74,16 @@ def assign_sample_roles(
     settings: RoleSettings,
 ) -> ColumnRoles:
     """Give columns the role that they have in the training table, else a stated or detected one."""
-    known = {matches[n]: role for n, role in _get_training_roles(training).items() if n in matches}
+    training_roles = {
+        matches[n]: role for n, role in _get_training_roles(training).items() if n in matches
+    }
     stated = settings.resolve_roles(table.names)
     companions, correlations = detect_companions(columns, table.units), detect_correlations(columns)
     if reading := training.reading:
         for name in reading.error_columns.keys() & matches.keys():
             column = reading.error_columns[name]
             if (feature := matches.get(str(column.feature))) is None:
-                known[matches[name]] = "ignored"
+                training_roles[matches[name]] = "ignored"
                 continue
             companion = companions.get(matches[name], Companion(feature))
             unit, factor = companion.unit, column.coverage_factor or 1.0
@@ -96,7 +98,7 @@ def assign_sample_roles(
             )
     roles = {name: companion.role for name, companion in companions.items()}
     roles |= dict.fromkeys(correlations, "correlation")
-    for name, role in known.items():
+    for name, role in training_roles.items():
         # A column that was ignored only for being empty can hold errors here.
         if role != "ignored" or name not in roles:
             roles[name] = _SAMPLE_ROLES.get(role, role)
@@ -125,5 +127,5 @@ def assign_sample_roles(
         roles[groups[0].name] = "group"
     roles = {name: roles.get(name, "ignored") for name in columns}
     error_columns = settings.resolve_error_columns(table.names)
-    preferred = stated.keys() | {name for name in known if known[name] == "error"}
+    preferred = stated.keys() | {name for name in training_roles if training_roles[name] == "error"}
     return pair_columns(roles, companions, correlations, preferred, error_columns)

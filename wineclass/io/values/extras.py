@@ -57,11 +57,12 @@ def _find_unfit_cells(column: Column, data_type: pa.DataType) -> np.ndarray:
 def list_missing_values(X: pd.DataFrame) -> ExtensionArray:
     """Return the names of each row's missing features, separated by semicolons."""
     is_missing = np.isnan(X.to_numpy())
-    rows, codes, texts = np.flatnonzero(is_missing.any(axis=1)), np.zeros(len(X), np.intp), [""]
+    rows = np.flatnonzero(is_missing.any(axis=1))
+    text_indices, texts = np.zeros(len(X), np.intp), [""]
     if len(rows):
         packed = np.ascontiguousarray(np.packbits(is_missing[rows], axis=1))
         patterns = packed.view(f"V{packed.shape[1]}").ravel()
         _, first_rows, inverse = np.unique(patterns, return_index=True, return_inverse=True)
-        codes[rows], features = inverse + 1, X.columns.to_numpy()
+        text_indices[rows], features = inverse + 1, X.columns.to_numpy()
         texts += ["; ".join(map(str, features[is_missing[row]])) for row in rows[first_rows]]
-    return pa.array(texts, pa.large_string()).take(codes).to_pandas().array
+    return pa.array(texts, pa.large_string()).take(text_indices).to_pandas().array

@@ -29,31 +29,31 @@ def read_labels(
 ) -> tuple[pd.Series, dict[int | str, int]]:
     """Return the labels, as integers if they all are, and the size of each class."""
     encoded = column.cells.cast(pa.string()).dictionary_encode().combine_chunks()
-    codes, originals = encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
+    spelling_indices, originals = encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
     _check_class_count(len(originals) // 10, column)
     trimmed = trim_cells(pa.chunked_array([originals])).to_pylist()
     spellings = [matching.normalize_text(text or "") for text in trimmed]
-    counts = np.bincount(codes + 1)[1:]
-    missing_codes = _find_missing_codes(spellings, counts, is_na_literal, is_bare_na_missing)
-    for code in missing_codes:
-        treatment = f"{quote_text(originals[code])} is read as no label"
-        notes.add_rows(treatment, column.row_numbers[codes == code], column.name)
+    counts = np.bincount(spelling_indices + 1)[1:]
+    missing_indices = _find_missing_spellings(spellings, counts, is_na_literal, is_bare_na_missing)
+    for index in missing_indices:
+        treatment = f"{quote_text(originals[index])} is read as no label"
+        notes.add_rows(treatment, column.row_numbers[spelling_indices == index], column.name)
     if "NA" in spellings:
         notes.add_sentence(
             "If “NA” is a class, put it in double quotes or rename it."
-            if spellings.index("NA") in missing_codes
+            if spellings.index("NA") in missing_indices
             else "“NA” is read as a class; if it means no label, empty those cells."
         )
     if not keep_controls and (controls := find_quality_controls(spellings)):
-        missing_codes += [code for code, text in enumerate(spellings) if text in controls]
+        missing_indices += [index for index, text in enumerate(spellings) if text in controls]
         treatment = "Blanks and standards are not classes, unless you name the label column"
         notes.add_names(treatment, controls)
-    present_codes = [c for c in np.argsort(-counts, kind="stable") if c not in missing_codes]
-    classes = _merge_spellings(present_codes, spellings, counts, notes)
+    present_indices = [c for c in np.argsort(-counts, kind="stable") if c not in missing_indices]
+    classes = _merge_spellings(present_indices, spellings, counts, notes)
 
     integers = [_parse_integer(spellings[members[0]].lower()) for members in classes]
     is_integer = None not in integers
-    labels = np.full(len(originals) + 1, None, object)  # the last is for code -1, an empty cell
+    labels = np.full(len(originals) + 1, None, object)  # the last is for index -1, an empty cell
     class_counts: Counter[int | str] = Counter()
     for members, integer in zip(classes, integers, strict=True):
         labels[members] = label = (
@@ -64,17 +64,18 @@ def read_labels(
             variants = format_names(originals.take(members))
             notes.add_sentence(f"The labels {variants} are one class, {quote_text(label)}.")
     _check_class_count(len(class_counts), column)
-    if is_partial := class_counts.total() < len(codes):
-        unlabelled_rows = column.row_numbers[pd.isna(labels)[codes]]
+    if is_partial := class_counts.total() < len(spelling_indices):
+        unlabelled_rows = column.row_numbers[pd.isna(labels)[spelling_indices]]
         notes.add_rows("Rows without a label are samples to classify", unlabelled_rows)
     if is_integer:
-        y = pd.Series(labels[codes] if is_partial else labels[:-1].astype(np.int64)[codes])
+        labels = labels if is_partial else labels[:-1].astype(np.int64)
+        y = pd.Series(labels[spelling_indices])
     else:
         y = pa.array(labels, pa.large_string()).take(encoded.indices).to_pandas()
     return y.rename(column.name), dict(sorted(class_counts.items()))
 
 
-def _find_missing_codes(
+def _find_missing_spellings(
     spellings: Sequence[str],
     counts: NDArray[np.intp],
     is_na_literal: bool,
@@ -83,32 +84,35 @@ def _find_missing_codes(
     """Return the indices of the spellings that mean "no label"."""
     markers = MISSING_MARKERS if "+" in spellings else MISSING_MARKERS | {"-", "–"}
     missing = [
-        code
-        for code, text in enumerate(spellings)
+        index
+        for index, text in enumerate(spellings)
         if (text.casefold() in markers and text != "Na") or re.fullmatch(r"-99+(\.0*)?", text)
     ]
     text_counts = [
-        counts[code]
-        for code, text in enumerate(spellings)
-        if code not in missing and _parse_integer(text) is None
+        counts[index]
+        for index, text in enumerate(spellings)
+        if index not in missing and _parse_integer(text) is None
     ]
 
-    def is_class(code: int) -> bool:  # such as North America
-        is_frequent = _are_both_frequent(counts[code], max(text_counts))
+    def is_class(index: int) -> bool:  # such as North America
+        is_frequent = _are_both_frequent(counts[index], max(text_counts))
         return is_na_literal or (is_frequent and not is_bare_na_missing)
 
     return [c for c in missing if not (spellings[c] == "NA" and text_counts and is_class(c))]
 
 
 def _merge_spellings(
-    codes: Sequence[int], spellings: Sequence[str], counts: NDArray[np.intp], notes: Notes
+    spelling_indices: Sequence[int],
+    spellings: Sequence[str],
+    counts: NDArray[np.intp],
+    notes: Notes,
 ) -> list[list[int]]:
-    """Return the codes of each class, keeping the order of `codes`: most frequent first."""
+    """Return each class's indices into `spellings`, in the given order: most frequent first."""
     variants_by_key: dict[str, dict[str, list[int]]] = {}
-    for code in codes:
-        text = unicodedata.normalize("NFKC", spellings[code]).translate(_PLAIN_PUNCTUATION)
+    for index in spelling_indices:
+        text = unicodedata.normalize("NFKC", spellings[index]).translate(_PLAIN_PUNCTUATION)
         text = text.rstrip(".") or text
-        variants_by_key.setdefault(text.casefold(), {}).setdefault(text, []).append(code)
+        variants_by_key.setdefault(text.casefold(), {}).setdefault(text, []).append(index)
     classes: list[list[int]] = []
     for variants in variants_by_key.values():
         sizes = sorted(int(counts[members].sum()) for members in variants.values())
@@ -119,7 +123,7 @@ def _merge_spellings(
                 " classes because more than one of them is frequent."
             )
         else:
-            classes.append([code for members in variants.values() for code in members])
+            classes.append([index for members in variants.values() for index in members])
     return classes
 
 

@@ -159,13 +159,13 @@ def note_missing_cells(
     if not len(indices := np.flatnonzero(is_missing)):
         return
     encoded = column.take(indices).text.fill_null("").combine_chunks().dictionary_encode()
-    codes, rows = encoded.indices.to_numpy(), column.row_numbers[indices]
+    text_indices, rows = encoded.indices.to_numpy(), column.row_numbers[indices]
     is_text = column.numbers.is_text
-    for code, text in enumerate(encoded.dictionary.to_pylist()):
-        if text and code >= max(3, MAX_NOTE_COUNT - len(notes)):
-            notes.add_rows(f"Other text is {treatment}", rows[codes >= code], column.name)
+    for index, text in enumerate(encoded.dictionary.to_pylist()):
+        if text and index >= max(3, MAX_NOTE_COUNT - len(notes)):
+            notes.add_rows(f"Other text is {treatment}", rows[text_indices >= index], column.name)
             break
-        is_same = codes == code
+        is_same = text_indices == index
         subject = f"{quote_text(text)} is" if text else "Empty cells are"
         if is_text is not None and is_text[indices[is_same.argmax()]]:
             subject += " not a number, and is"

@@ -90,14 +90,14 @@ def confusion_matrix(counts: pd.DataFrame) -> FigureSpec:
     return build_spec(
         [shading, numbers],
         xaxis=build_category_axis(
-            [*names.values(), "recall"], "predicted class", tickangle=-40 * is_rotated
+            [*names.values(), "recall"], "predicted class", tickangle=-40 if is_rotated else 0
         )
         | {"tickfont": size},
         yaxis=build_category_axis(
             [*names.values(), "precision"], "true class", downward=True, tickfont=size
         ),
         left=max(name_width + 12, compute_margin(["precision"], 9)) + 18,
-        bottom=40 + 0.55 * name_width * is_rotated,
+        bottom=40 + (0.55 * name_width if is_rotated else 0),
         top=4,
         # A page scales the fonts to the cells, and shortens the column names if they are crowded.
         meta={

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from wineclass.core.text import format_count
 from wineclass.ui.figures.style import (
     ACCENT_COLOR,
     NEUTRAL_COLOR,
@@ -118,7 +119,7 @@ def best_runs(runs: pd.DataFrame) -> FigureSpec:
     networks = pd.Index(best["network"].unique())
     colors = {1: "#d9a9b9", 2: "#b0607c", 3: ACCENT_COLOR}
     traces = [
-        {"type": "bar", "name": f"{layers} layer{'s' * (layers != 1)}", "hoverinfo": "y+name"}
+        {"type": "bar", "name": format_count(layers, "layer"), "hoverinfo": "y+name"}
         | {"x": networks.get_indexer(rows["network"]), "y": rows["mse"].to_numpy()}
         | {"text": (rows["trainer"] + " " + rows["neurons"].astype(str)).tolist()}
         | {"marker": {"color": colors.get(layers, NEUTRAL_COLOR)}}

@@ -124,7 +124,7 @@ def evidence(explanation: Any, priors: Sequence[float] | None = None) -> FigureS
         yaxis=build_category_axis(names, downward=True, tickfont={"size": 10}),
         left=max(compute_margin(by_feature.index, 20), compute_margin(["(the prior)"], 20)) - 6,
         top=2,
-        bottom=40 + 12 * is_wrapped,
+        bottom=52 if is_wrapped else 40,
     )
 
 
@@ -216,12 +216,14 @@ def verdict_counts(verdicts: pd.DataFrame, classes: Sequence[Any]) -> FigureSpec
     return build_spec(
         traces,
         xaxis=build_category_axis(
-            format_labels(classes, 14).values(), "predicted class", tickangle=-45 * is_rotated
+            format_labels(classes, 14).values(),
+            "predicted class",
+            tickangle=-45 if is_rotated else 0,
         ),
         yaxis=build_axis("samples", **({"dtick": 1} if len(verdicts) < 8 else {})),
         barmode="stack",
         showlegend="verdict" in verdicts,
         legend=LEGEND_ABOVE | {"traceorder": "normal"},
         top=24,
-        bottom=44 + 0.7 * label_width * is_rotated,
+        bottom=44 + (0.7 * label_width if is_rotated else 0),
     )

@@ -69,7 +69,7 @@ class VerdictsView(SamplesView):
         self.cards["counts"].show_chart("Samples by predicted class", figure)
         listed = verdicts.iloc[_find_rows(verdicts, settings.get("verdict"))]
         is_explained = state.uses_uncertainty and not per_sample
-        title = "Verdicts" + ": click a sample for its explanation" * is_explained
+        title = "Verdicts: click a sample for its explanation" if is_explained else "Verdicts"
         self.cards["verdicts"].show_table(title, format_verdict_table(listed), listed)
         self.offer_results("verdicts", verdicts, state, settings)
         self.downloads["report"].offer_file("verdicts report.html", partial(encode_report, record))

@@ -38,7 +38,7 @@ class Checkbox(Control):
     kind = "checkbox"
 
     def format_value(self) -> str:
-        return "yes" * self.value
+        return "yes" if self.value else ""
 
 
 class TextBox(Control):
