@@ -84,8 +84,8 @@ class ClaimVerifier:
         if self.specimen_counts.max() < MIN_SPECIMENS:
             raise InputError(
                 f"Verifying claims needs a class of at least {MIN_SPECIMENS} specimens, and the "
-                f"largest in {data.name} has {self.specimen_counts.max()}. Replicates and identical "
-                "rows count once."
+                f"largest in {data.name} has {self.specimen_counts.max()}. Replicates and "
+                "identical rows count once."
             )
         fitted = CrossValidatedModels(
             self.table.training, get_control_mask(self.table.data), is_calibrating
@@ -135,9 +135,7 @@ class ClaimVerifier:
         _, class_indices, _ = self._encode_claims(claimed, samples)
         p_values = np.full(len(samples), np.nan)
         for k, rows, scaled in self._iter_blocks(samples, class_indices):
-            p_values[rows] = self._calibrator.compute_p_values(
-                k, self._compute_scores(self._models, k, scaled)
-            )
+            p_values[rows] = self._rank_samples(self._models, k, scaled)
         return p_values
 
     def compute_residuals(self, samples: Dataset, claimed: Any) -> pd.DataFrame:
@@ -191,11 +189,12 @@ class ClaimVerifier:
 
     def _compute_scores(self, models: list[ClassModel], k: int, samples: ScaledSamples) -> Scores:
         scores = models[k].compute_scores(samples)
-        return (
-            scores.append(self._blends.compute_scores(models, k, samples))
-            if self._blends
-            else scores
-        )
+        if self._blends is None:
+            return scores
+        return scores.append(self._blends.compute_scores(models, k, samples))
+
+    def _rank_samples(self, models: list[ClassModel], k: int, samples: ScaledSamples) -> FloatArray:
+        return self._calibrator.compute_p_values(k, self._compute_scores(models, k, samples))
 
     def _measure_block(self, k: int, samples: ScaledSamples) -> dict[str, np.ndarray]:
         scores = self._compute_scores(self._models, k, samples)
@@ -256,23 +255,16 @@ class ClaimVerifier:
         for models, index, rows in self._fitted.held_out:
             if index == k:
                 doubled = ScaledSamples.from_values(2 * rows.values - models[k].mean, 0.0)
-                scores = self._compute_scores(models, k, doubled)
-                p_values.append(self._calibrator.compute_p_values(k, scores))
+                p_values.append(self._rank_samples(models, k, doubled))
         return np.concatenate(p_values)
 
     @cached_property
     def _false_claims(self) -> tuple[IndexArray, FloatArray]:
         """The classes of some training rows, and their p-values in each class."""
         training = self.table.training
-        rows = training.take(
-            select_stratified(training.classes, training.weights, MAX_PASS_RATE_ROWS)[0]
-        )
-        p_values = [
-            self._calibrator.compute_p_values(
-                k, self._compute_scores(self._models, k, rows.observed)
-            )
-            for k in range(len(self.classes))
-        ]
+        indices, _ = select_stratified(training.classes, training.weights, MAX_PASS_RATE_ROWS)
+        rows, class_indices = training.take(indices), range(len(self.classes))
+        p_values = [self._rank_samples(self._models, k, rows.observed) for k in class_indices]
         return rows.classes, np.column_stack(p_values)
 
     def _describe_suspects(self) -> list[str]:
