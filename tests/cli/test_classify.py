@@ -136,6 +136,7 @@ def test_classify_applies_priors():
     assert read_output()["predicted"].tolist() == ["<b>"] * 3
 
 
+@pytest.mark.slow
 def test_classify_warns_of_a_shifted_feature_before_the_results():
     wc.load_wine().X.assign(Ash=2400.0).head(5).to_csv("shifted.csv", index=False)
     lines = classify("known.csv shifted.csv").stderr.splitlines()

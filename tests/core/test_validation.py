@@ -85,6 +85,7 @@ def test_failed_fit_leaves_estimator_unfitted(model):
         model.predict(X)
 
 
+@pytest.mark.slow
 def test_validation_import_defers_scikit_learn():
     code = "import sys, wineclass.core.validation; print(*sys.modules)"
     assert "sklearn" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -87,6 +87,7 @@ def test_parse_expression_raises_only_input_error(text):
     assert not np.isinf(evaluate_text(f"0 + ({text})", **dict.fromkeys(columns, 2.0)))
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=40, deadline=None)
 @given(st.text(min_size=1))
 def test_quote_name_round_trips(name):

@@ -218,6 +218,7 @@ def test_verify_class_of_one_specimen_gives_no_fraction():
         verifier.verify(HAZEL, "hazel")
 
 
+@pytest.mark.slow
 def test_verify_power_with_half_as_many_features_as_specimens():
     rng, rates = np.random.default_rng(0), []
     for _ in range(10):

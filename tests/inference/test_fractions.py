@@ -98,6 +98,7 @@ def test_class_mix_uninformative_model_gives_wide_intervals(samples):
     assert high - low > 0.9
 
 
+@pytest.mark.slow
 def test_class_mix_replicates_do_not_narrow_intervals(model):
     samples = make_catalogue(40, 0.3)
     once, repeated = (

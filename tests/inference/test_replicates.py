@@ -111,6 +111,7 @@ def test_combine_p_values_level_for_correlated_normal_scores(replicate_count, co
     assert (p_values[rows.reshape(20_000, -1).max(axis=1) <= 0.05] <= 0.05).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["table", "spectra"])
 def test_per_sample_decisions_match_p_values_and_unanimous_rows(kind):
     model, verifier = fit_models(kind)

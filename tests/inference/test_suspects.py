@@ -13,7 +13,7 @@ def make_classes(count, seed=0, feature_count=4):
     return wc.Dataset(pd.DataFrame(X).rename(columns="x{}".format, index="s{}".format), labels)
 
 
-@pytest.mark.parametrize("feature_count", [1, 4, 30])
+@pytest.mark.parametrize("feature_count", [1, 4, pytest.param(30, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("mistake_count", [1, 3])
 def test_mislabelled_rows_are_named_and_left_out(feature_count, mistake_count):
     ids = [f"s{20 + index}" for index in range(mistake_count)]

@@ -72,10 +72,10 @@ def test_controls_calibrate_a_shifted_batch(user, samples):
     assert user.view.summary.problem
 
 
-def test_negative_prior_is_refused(user, samples):
-    user.set_controls(method="Uncertainty", has_priors=True)
+def test_negative_prior_is_refused(user):
+    user.open_page("New samples", has_priors=True)
     with pytest.raises(wc.InputError, match="cannot be negative"):
-        user.get_control("priors").parse_value({"kind 0": -1})
+        user.get_control("priors").parse_value({"1": -1})
 
 
 def test_unreachable_purity_keeps_the_curve(user, samples):
@@ -85,6 +85,7 @@ def test_unreachable_purity_keeps_the_curve(user, samples):
     assert view.downloads["selection"].dimmed
 
 
+@pytest.mark.slow
 def test_representativeness_names_a_shifted_feature(user, samples):
     user.upload_file("new.csv", samples.drop(columns="class").assign(f1=samples["f1"] + 2.5))
     view = user.open_view("New samples", "Representativeness")

@@ -264,6 +264,7 @@ def test_kmeans_sweeps_a_large_table_with_one_seed(user, monkeypatch):
     assert "range" not in user.get_content("by_k")["title"]
 
 
+@pytest.mark.slow
 def test_kmeans_hover_names_each_point_by_its_sample(user):
     user.select_table("moons")
     user.open_page("K-means", scaling="none")

@@ -98,6 +98,7 @@ def test_upload_after_a_log_scaled_feature_is_dropped(user, table):
     user.assert_complete()
 
 
+@pytest.mark.slow
 def test_shifted_feature_is_named_before_any_result(user, table, monkeypatch):
     reached, released = threading.Event(), threading.Event()
 

@@ -64,6 +64,7 @@ def test_upload_same_name_keeps_both_tables(user):
     assert names.count("mine.csv") == 1
 
 
+@pytest.mark.slow
 def test_pins_and_samples_can_be_removed(configured):
     user = configured
     assert user.click_button("remove").summary.sentence.startswith("Upload samples")
@@ -89,6 +90,7 @@ def test_changed_label_discards_priors_and_their_pins(user):
     user.assert_complete()
 
 
+@pytest.mark.slow
 def test_reload_restores_the_state(configured):
     restored = configured.reload()
     restored.assert_complete()

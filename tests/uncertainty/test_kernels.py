@@ -90,7 +90,7 @@ def test_predict_proba_round_kernel(wines):
     np.testing.assert_allclose(model.predict_proba(samples, 0.1 * samples), expected, atol=1e-9)
 
 
-@pytest.mark.parametrize("n_features", [5, 70])
+@pytest.mark.parametrize("n_features", [5, pytest.param(70, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("smoothing", [0.5, 1.0])
 @pytest.mark.parametrize(("shape", "correlation"), [("class-shaped", 0), ("pooled", 0.5)])
 def test_predict_proba_shaped_kernel(n_features, smoothing, shape, correlation):
