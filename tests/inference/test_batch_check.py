@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose
 
 import wineclass as wc
 from wineclass.inference.batch_check import measure_excess
+from wineclass.inference.selection import find_selection
 
-CENTERS = {"a": [0, 0], "b": [4, 0], "c": [0, 4], "foreign": [9, -2]}
+CENTERS = {"a": [0, 0], "b": [4, 0], "c": [0, 4], "foreign": [9, -2], "near_b": [5.3, -1.3]}
 
 
 def make_batch(seed, error=0.0, offset=(0, 0, 0), **counts):
@@ -171,8 +172,49 @@ def test_purity_interval_allows_for_foreign_samples_in_one_selection():
     batch = make_batch(1, a=300, b=60, foreign=60)
     with pytest.raises(wc.InputError, match="cannot be reached"):
         wc.select_by_purity(model, batch, "b", 0.9)
-    selection = wc.select_by_purity(model, batch, "b", 0.5)
-    assert selection.purity_interval[0] < np.mean(batch.labels[selection.mask] == "b") < 0.55
+    selection = wc.select_by_purity(model, batch, "b", 0.4)
+    purity = np.mean(batch.labels[selection.mask] == "b")
+    assert selection.purity_interval[0] < purity < 0.55
+    assert_allclose(selection.purity, purity, atol=0.1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_selection_allows_for_foreign_samples_that_are_not_outliers(model, seed):
+    batch = make_batch(seed, a=300, b=200, c=300, near_b=200)
+    mix = wc.estimate_class_mix(model, batch)
+    assert mix.samples.is_outlier[batch.labels == "near_b"].mean() < 0.5
+    selection = find_selection(mix, "b", threshold=0.5)
+    purity = np.mean(batch.labels[selection.mask] == "b")
+    assert selection.purity_interval[0] < purity < 0.7
+    assert selection.purity < 0.85
+    unaffected = wc.select_by_purity(model, batch, "c", 0.9)
+    assert np.mean(batch.labels[unaffected.mask] == "c") > 0.87
+
+
+@pytest.mark.slow
+def test_drift_in_an_irrelevant_feature_does_not_prevent_a_selection():
+    model = wc.fit_model(wc.Method("linear_discriminant"), KNOWN)
+    batch = make_batch(1, offset=(0, 0, 3), a=200, b=100, c=100)
+    selection = wc.select_by_purity(model, batch, "b", 0.9)
+    assert selection.mix.drift.check.has_failed
+    assert np.mean(batch.labels[selection.mask] == "b") > 0.85
+    assert selection.completeness > 0.8
+
+
+@pytest.mark.slow
+def test_controls_correct_a_drift_that_resembles_a_change_of_the_class_mix():
+    """Both overlapping classes move towards "b", so the batch check can hardly see the drift."""
+    model = wc.fit_model(wc.Method("linear_discriminant"), make_batch(0, error=3, a=150, b=150))
+    errors, is_covered = [], []
+    for seed in range(1, 11):
+        batch = make_batch(seed, error=3, offset=(1.5, 0, 0), a=150, b=150)
+        controls = make_batch(100 + seed, error=3, offset=(1.5, 0, 0), a=10, b=10)
+        estimate = wc.estimate_class_fractions(model.with_controls(controls), batch).loc["b"]
+        errors.append(estimate["fraction"] - 0.5)
+        is_covered.append(estimate["low"] < 0.5 < estimate["high"])
+    assert abs(np.mean(errors)) < 0.15  # the drift alone adds 1.5 / 4
+    assert sum(is_covered) >= 8
 
 
 @pytest.mark.slow

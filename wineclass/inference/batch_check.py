@@ -8,7 +8,6 @@ rows finds the set with the largest difference, which is therefore a lower bound
 from collections.abc import Sequence
 from copy import replace
 from dataclasses import dataclass, field
-from math import ceil
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -51,8 +50,9 @@ class BatchCheck:
         The same without the controls.
     relevant_drift : float
         The same in the features that separate the classes. Intervals widen with this.
-    unexplained_samples : Dataset
-        The compared samples that fit worst: a fraction `drift` of them.
+    p_values : Series
+        If the check has failed, the p-value of each compared sample, indexed by its row number. It
+        is small where the samples are denser than the mix, and uniform if the mix explains them.
     shifts : Series
         The features whose mean has moved, in standard deviations of the mix, the largest first.
     sample_count : int
@@ -64,7 +64,7 @@ class BatchCheck:
     unexplained: float
     drift: float
     relevant_drift: float
-    unexplained_samples: Dataset = field(repr=False)
+    p_values: pd.Series = field(repr=False)
     shifts: pd.Series = field(repr=False)
     sample_count: int
     control_count: int
@@ -142,7 +142,7 @@ class _Difference(NamedTuple):
     unexplained: float
     weights: FloatArray  # (n_rows,) give the reference rows the best class mix, and sum to 1
     class_votes: FloatArray  # (n_samples, n_classes), from the trees that have not seen the sample
-    scores: FloatArray  # (n_samples,), high where samples are denser than the mix
+    p_values: FloatArray  # (n_samples,), small where samples are denser than the mix
 
 
 def check_batch(data: Dataset, samples: Dataset, preprocessing: Sequence[str] = ()) -> BatchCheck:
@@ -175,9 +175,9 @@ def check_batch(data: Dataset, samples: Dataset, preprocessing: Sequence[str] = 
     rng = np.random.default_rng(0)
     advised_count = max(MIN_CONTROL_COUNT, MIN_CONTROLS_PER_CLASS * len(data.classes))
     is_control = get_control_mask(data)
-    samples = _draw_samples(data, samples, rng)
+    rows, samples = _draw_samples(data, samples, rng)
     counts = len(samples), int(is_control.sum()), advised_count
-    passed = BatchCheck(0.0, 0.0, 0.0, samples.take(slice(0)), pd.Series(dtype=float), *counts)
+    passed = BatchCheck(0.0, 0.0, 0.0, pd.Series(dtype=float), pd.Series(dtype=float), *counts)
     if len(samples) < MIN_CHECKED_SAMPLES:
         return passed
     overall = _compare_tables(_draw_reference(data, ~is_control, rng), samples, preprocessing, rng)
@@ -189,19 +189,17 @@ def check_batch(data: Dataset, samples: Dataset, preprocessing: Sequence[str] = 
         overall.X[features], overall.class_indices, overall.X_samples[features]
     )
     # Both are lower bounds, and fewer features can give the tighter one.
-    worst = max(overall, relevant, key=attrgetter("unexplained"))
-    worst_rows = np.argsort(-worst.scores)[: ceil(worst.unexplained * len(samples))]
-    unexplained = drift = worst.unexplained
+    drift = remaining = max(overall, relevant, key=attrgetter("unexplained"))
     if is_control.any():
         # Controls stand for their classes, and the training rows for the other classes.
         has_controls = np.isin(data.labels, data.labels[is_control])
         reference = _draw_reference(data, is_control | ~has_controls, rng)
-        unexplained = min(
-            drift, _compare_tables(reference, samples, preprocessing, rng).unexplained
-        )
+        from_controls = _compare_tables(reference, samples, preprocessing, rng)
+        remaining = min(drift, from_controls, key=attrgetter("unexplained"))
+    p_values = pd.Series(remaining.p_values, rows) if remaining.unexplained else passed.p_values
     shifts = _compute_shifts(overall.X, overall.weights, overall.X_samples)
     return BatchCheck(
-        unexplained, drift, relevant.unexplained, samples.take(worst_rows), shifts, *counts
+        remaining.unexplained, drift.unexplained, relevant.unexplained, p_values, shifts, *counts
     )
 
 
@@ -230,13 +228,16 @@ def measure_excess(
     return float(differences[best]) if bounds[best] > 0 else 0.0
 
 
-def _draw_samples(data: Dataset, samples: Dataset, rng: np.random.Generator) -> Dataset:
-    """Return one random row of each of at most MAX_CHECKED_SAMPLES specimens."""
+def _draw_samples(
+    data: Dataset, samples: Dataset, rng: np.random.Generator
+) -> tuple[IndexArray, Dataset]:
+    """Return the index and values of one random row of at most MAX_CHECKED_SAMPLES specimens."""
     rows = _draw_independent_rows(get_group_indices(samples), rng)[:MAX_CHECKED_SAMPLES]
     samples = replace(data.replay(samples.take(rows)), y=None)
     if len(samples) < MIN_CHECKED_SAMPLES:
-        return samples
-    return samples.take(_draw_independent_rows(get_specimen_indices(samples), rng))
+        return rows, samples
+    independent = _draw_independent_rows(get_specimen_indices(samples), rng)
+    return rows[independent], samples.take(independent)
 
 
 def _draw_reference(data: Dataset, mask: np.ndarray, rng: np.random.Generator) -> Dataset:
@@ -334,9 +335,22 @@ def _measure_difference(
     row_scores, sample_scores = np.split(scores, [len(X)])
     unexplained = measure_excess(row_scores, class_indices, fractions, sample_scores)
     weights = (fractions / class_sizes)[class_indices]
+    p_values = _compute_p_values(scores, class_votes.argmax(axis=1), len(X))
     return _Difference(
-        X, class_indices, X_samples, unexplained, weights, class_votes[len(X) :], sample_scores
+        X, class_indices, X_samples, unexplained, weights, class_votes[len(X) :], p_values
     )
+
+
+def _compute_p_values(scores: FloatArray, predicted: IndexArray, row_count: int) -> FloatArray:
+    """Return each sample's conformal p-value among the reference rows of its predicted class.
+
+    The arrays hold `row_count` reference rows, and then the samples.
+    """
+    is_peer = predicted[row_count:, None] == predicted[:row_count]  # (n_samples, n_rows)
+    is_higher = scores[row_count:, None] < scores[:row_count]
+    # The random term makes the p-values uniform even if a class has few rows (Vovk et al. 2005).
+    ranks = (is_peer & is_higher).sum(axis=1) + np.random.default_rng(0).random(len(is_peer))
+    return ranks / (is_peer.sum(axis=1) + 1)
 
 
 def _compute_shifts(X: pd.DataFrame, weights: FloatArray, X_samples: pd.DataFrame) -> pd.Series:

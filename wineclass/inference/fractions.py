@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, MutableMapping
 from copy import replace
+from math import ceil
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -201,8 +202,8 @@ def _measure_drift(
             unknown = min(float(rate - alpha) / (1 - alpha), 1.0)
     unexplained = min(check.relevant_drift, check.unexplained)
     if check.has_failed:
-        rows = check.unexplained_samples
-        worst_samples = worst = _collect_predictions(model, rows, model.assess(rows))
+        worst_count = ceil(check.unexplained * check.sample_count)
+        worst_samples = worst = samples.take(check.p_values.nsmallest(worst_count).index)
         # Drift in other features is harmless only if it spreads evenly over the classes. What
         # gathers in some of them, as a total variation distance, may be a foreign class.
         excess = worst.weights @ worst.probabilities - samples.weights @ samples.probabilities

@@ -25,9 +25,9 @@ PSEUDO_COUNT = 0.5  # Jeffreys' prior: a confusion that was never observed is no
 # noise has a systematic error. This is its relative standard deviation, which allows for the bias
 # that docs/class-fractions.md reports.
 NOISE_CORRECTION_ERROR = 0.15
-# The variance that a drift ε adds to a class's mean, in ε² × the variance of one sample. It was
-# chosen on the batches of docs/batches.md: 1/2 covered 85% of the fractions, and 1 nearly all.
-DRIFT_VARIANCE = 2 / 3
+# The variance that a drift ε adds to one class's mean alone, in ε² × the variance of one sample.
+# On the batches of docs/batches.md, every value from 0.03 to 2/3 covers 95% of the fractions.
+DRIFT_VARIANCE = 1 / 4
 UNKNOWN_CLASS = "unknown"
 _PROBABILITY_FLOOR = 1e-6  # a vote count of 0 must have a finite logarithm
 _UNIFORM_SHARE = 0.2  # keeps the equations of rare classes well conditioned
@@ -61,6 +61,10 @@ class Predictions(NamedTuple):
         """Row weights that sum to 1, and that are equal in total for all specimens."""
         weights = 1 / np.bincount(self.specimens)[self.specimens]
         return weights / weights.sum()
+
+    def take(self, rows: ArrayLike) -> Predictions:
+        """Return the predictions of these row numbers."""
+        return Predictions._make(part[np.asarray(rows, int)] for part in self)
 
 
 class Drift(NamedTuple):
@@ -204,9 +208,11 @@ class ClassMix:
         likelihoods = self.compute_posteriors(probabilities, np.ones(class_count))
         priors = _maximize_likelihood(likelihoods, counts)
         priors = (1 - _UNIFORM_SHARE) * priors + _UNIFORM_SHARE / class_count
-        class_means, class_draws = self.compute_class_means(
-            self.compute_posteriors(self.holdout.probabilities, priors), np.eye(class_count)
-        )
+        held_out = self.compute_posteriors(self.holdout.probabilities, priors)
+        class_means, class_draws = self.compute_class_means(held_out, np.eye(class_count))
+        if self.holdout.is_control.any():
+            offsets, offset_draws = self._estimate_shared_drift(held_out, rng)
+            class_means, class_draws = class_means + offsets, class_draws + offset_draws
         posteriors = self.compute_posteriors(probabilities, priors)
         mean = np.average(posteriors, axis=0, weights=counts)
         scales = (mean + 1 / max(counts.sum(), 1)) ** -0.5  # as in Pearson's chi-squared
@@ -219,6 +225,34 @@ class ClassMix:
         # they scatter around the estimate as its sampling error does.
         residual = mean - fractions @ class_means
         return fractions, _solve_mixes(class_draws, mean_draws - residual, scales)
+
+    def _estimate_shared_drift(
+        self, values: FloatArray, rng: np.random.Generator
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return what to add to `compute_class_means` for a drift that all classes share.
+
+        The training rows of every class move by the mean difference between a control and the
+        training rows of its own class. The arguments and shapes are those of that method.
+        """
+        _, class_indices, _, specimens, is_control = self.holdout
+        # (n_rows, n_classes): each row's count, in the column of its class.
+        counts = np.eye(len(self.classes))[class_indices] * self._counts[:, None]
+        training_counts = counts * ~is_control[:, None]
+        totals = training_counts.sum(axis=0)
+        means = training_counts.T @ values / totals.clip(np.finfo(float).tiny)[:, None]
+        residuals = values - means[class_indices]
+        residuals[totals[class_indices] == 0] = 0  # a class that only the controls have
+
+        control_counts = self._counts[is_control]
+        offset = control_counts @ residuals[is_control] / (control_counts.sum() + 1)
+        sums, weights = _bootstrap_sums(
+            residuals[is_control], control_counts, specimens[is_control], rng
+        )
+        # A random training row joins each draw, since a few controls understate their scatter.
+        sums += rng.choice(residuals[~is_control], DRAW_COUNT)
+        offset_draws = sums / (weights + 1)[:, None]
+        training_fractions = (totals / counts.sum(axis=0))[:, None]
+        return training_fractions * offset, training_fractions * offset_draws[:, None]
 
     def _allow_for_drift(self, draws: FloatArray, rng: np.random.Generator) -> FloatArray:
         """Return draws of (1 - ε) × the explained samples' mix + ε × any mix (step 6)."""

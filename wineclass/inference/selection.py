@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtri
 
 from wineclass.core.exceptions import InputError, Option
 from wineclass.core.labels import get_class_index
@@ -17,7 +18,6 @@ from wineclass.data.dataset import Dataset
 from wineclass.inference.fractions import estimate_class_mix, get_outlier_mask
 from wineclass.inference.label_shift import (
     ClassMix,
-    Predictions,
     compute_interval,
     format_estimate,
     widen_interval,
@@ -28,6 +28,10 @@ THRESHOLD_COUNT = 200  # steps of half a percentage point in completeness
 # More than for the fractions, because a chosen threshold tends to lie just above a contaminant.
 PSEUDO_COUNT = 1.5
 MIN_SUPPORT = 3  # held-out members that a threshold must select for its purity to be measured
+# Samples below this p-value of the batch check are flagged. 0.05 and 0.2 give similar purities.
+FLAG_LEVEL = 0.1
+# With a class left out of three real tables, the check flagged about half of its selected samples.
+DETECTION_RATE = 0.5
 
 _CURVES: WeakKeyDictionary[ClassMix, dict[int, pd.DataFrame]] = WeakKeyDictionary()
 
@@ -229,36 +233,23 @@ def compute_purity_curve(
     purity_draws = selected[:, index] / np.maximum(selected.sum(axis=1), np.finfo(float).tiny)
     # A rare class's contaminants may be absent from the held-out rows, so the purity must also
     # be supported by the mean probability of the selected samples.
-    selected_fractions, score_sums = _sum_selected(mix, mix.samples, index, thresholds)
+    selected_fractions, score_sums = _sum_selected(mix, index, thresholds)
     is_any = selected_fractions > 0
     mean_scores = np.divide(score_sums, selected_fractions, np.zeros_like(score_sums), where=is_any)
     purity = np.minimum(purity_draws.mean(axis=0), mean_scores)
     purity_low, purity_high = compute_interval(purity, purity_draws)
 
     # A foreign class gathers in the selection of the class that it resembles.
-    drift, unexplained = mix.drift, np.full(len(thresholds), mix.drift.unexplained)
-    if (worst := drift.worst_samples) is not None and drift.check:
-        worst_fraction = drift.check.unexplained
-
-        def compute_excess(rows: Predictions) -> FloatArray:
-            """Return these rows' share of the selection, beyond their share of the batch."""
-            passing = worst_fraction * _sum_selected(mix, rows, index, thresholds)[0]
-            shares = np.divide(passing, selected_fractions, np.zeros_like(passing), where=is_any)
-            even_share = worst_fraction * rows.weights[~rows.is_outlier].sum()
-            return shares.clip(even_share, 1) - even_share
-
-        purity = purity * (1 - compute_excess(worst))
-        # Outliers are not selected, but as many of their kind may pass unnoticed.
-        with_outliers = worst._replace(is_outlier=np.zeros_like(worst.is_outlier))
-        unexplained = (unexplained + compute_excess(with_outliers)).clip(max=1)
+    foreign, foreign_high = _estimate_foreign_fractions(mix, index, thresholds)
+    purity = (1 - foreign) * purity
+    unexplained = np.maximum(mix.drift.unexplained, foreign_high)
     purity_low, purity_high = widen_interval(purity_low, purity_high, unexplained)
-    purity_low = np.minimum(purity_low, purity)
 
     # A class loses the members that are outliers by chance.
     inlier_rate = 1 - mix.chance_outlier_rate
     completeness = inlier_rate * rates[index]
     low, high = compute_interval(completeness, inlier_rate * rate_draws[:, index])
-    completeness_low, completeness_high = widen_interval(low, high, drift.unexplained)
+    completeness_low, completeness_high = widen_interval(low, high, mix.drift.unexplained)
     return pd.DataFrame(
         {
             "threshold": thresholds,
@@ -273,12 +264,39 @@ def compute_purity_curve(
     )
 
 
+def _estimate_foreign_fractions(
+    mix: ClassMix, index: int, thresholds: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Return the unexplained fraction of each threshold's selection, and its upper limit.
+
+    The estimate is Storey's (2002): the excess of small p-values among the selected samples.
+    """
+    check = mix.drift.check
+    if check is None or not check.has_failed:
+        return np.zeros(len(thresholds)), np.zeros(len(thresholds))
+    checked = mix.samples.take(check.p_values.index)
+    is_flagged = check.p_values.to_numpy()[~checked.is_outlier] < FLAG_LEVEL
+    scores = mix.compute_posteriors(checked.probabilities)[~checked.is_outlier, index]
+    is_selected = scores[:, None] >= thresholds  # (n_inliers, n_thresholds)
+
+    # (2, n_thresholds): inside and outside the selection. One pseudo-sample keeps both defined.
+    is_member = np.stack([is_selected, ~is_selected])
+    sizes = is_member.sum(axis=1) + 1
+    rates = (is_flagged @ is_member.astype(float) + FLAG_LEVEL) / sizes
+    standard_errors = np.sqrt((rates * (1 - rates) / sizes).sum(axis=0))
+    # Drift that does not affect the classes raises the rate outside the selection as well.
+    expected_rates = np.maximum(FLAG_LEVEL, rates[1] - mix.drift.unexplained)
+    excess = (rates[0] - expected_rates).clip(0)
+    high = (excess + ndtri(0.95) * standard_errors) / DETECTION_RATE
+    return excess / (1 - FLAG_LEVEL), high.clip(max=1)
+
+
 def _sum_selected(
-    mix: ClassMix, samples: Predictions, index: int, thresholds: FloatArray
+    mix: ClassMix, index: int, thresholds: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
     """Return the total weight of the samples that each threshold selects, and weight × score."""
-    scores = mix.compute_posteriors(samples.probabilities)[:, index]
+    scores = mix.compute_posteriors(mix.samples.probabilities)[:, index]
     order = np.argsort(-scores)
-    weights = (samples.weights * ~samples.is_outlier)[order]
+    weights = (mix.samples.weights * ~mix.samples.is_outlier)[order]
     counts = np.searchsorted(-scores[order], -thresholds, side="right")
     return np.r_[0, weights.cumsum()][counts], np.r_[0, (weights * scores[order]).cumsum()][counts]
