@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import binomtest
 
 import wineclass as wc
 from wineclass.inference.batch_check import measure_excess
@@ -203,6 +204,15 @@ def test_drift_in_an_irrelevant_feature_does_not_prevent_a_selection():
 
 
 @pytest.mark.slow
+def test_fractions_allow_for_a_foreign_class_that_differs_in_an_irrelevant_feature():
+    model = wc.fit_model(wc.Method("linear_discriminant"), KNOWN)
+    batch = make_batch(1, a=200, b=200, c=200)
+    offsets = np.repeat([0, 8, 0], [200, 150, 250])  # 150 of the 200 "b" become a foreign class
+    batch = wc.Dataset(batch.X.assign(noise=batch.X["noise"] + offsets))
+    assert wc.estimate_class_fractions(model, batch).loc["b", "low"] < 0.2
+
+
+@pytest.mark.slow
 def test_controls_correct_a_drift_that_resembles_a_change_of_the_class_mix():
     """Both overlapping classes move towards "b", so the batch check can hardly see the drift."""
     model = wc.fit_model(wc.Method("linear_discriminant"), make_batch(0, error=3, a=150, b=150))
@@ -225,6 +235,15 @@ def test_no_interval_has_zero_width_on_the_boundary():
     assert mix.fractions.loc["b", "fraction"] == 1
     assert (mix.fractions["high"] - mix.fractions["low"] > 0.05).all()
     assert mix.priors["a"] > 0.01
+
+
+@pytest.mark.slow
+def test_completeness_interval_includes_the_sampling_error_of_the_outlier_rate(model):
+    mix = wc.estimate_class_mix(model, make_batch(1, a=200))
+    expected = binomtest(np.sum(~mix.samples.is_outlier), 200).proportion_ci(method="wilson")
+    assert_allclose(
+        find_selection(mix, "a", threshold=0).completeness_interval, expected, atol=0.01
+    )
 
 
 @pytest.mark.slow

@@ -280,7 +280,8 @@ def classify_file(
         checksum = None if samples is None else File(samples, None).start_checksum()
         record.samples = with_errors(first[0].take(slice(MAX_RECORDED_ROWS)), error)
         add_notes(describe_shifted_features(training, record.samples))
-        add_notes([] if control_rows is None else [*control_rows.notes, training.step_notes[-1]])
+        if control_rows is not None:
+            add_notes([training.step_notes[-1], *(f"Controls: {n}" for n in control_rows.notes)])
         if model is None:
             model = fit_model(method, training, random_state)
         elif control_rows is not None:

@@ -23,7 +23,6 @@ from wineclass.models.model import Model, Progress
 MIN_CLASS_SIZE = 3  # specimens: a fold then keeps two, the fewest that have a spread
 # Four noisy copies of a training row quarter the variance that the simulated noise adds.
 MAX_NOISY_COPIES, MAX_NOISY_ROWS = 4, 10_000
-OUTLIER_CRITICAL_VALUE = 1.645  # one-sided, at 5%; the batch check must have found drift as well
 MAX_SEARCHED_ROWS = 10_000  # for replicates without ids, which takes a tenth of a second
 
 _MIXES: WeakKeyDictionary[Dataset, MutableMapping[Model, ClassMix]] = WeakKeyDictionary()
@@ -193,13 +192,9 @@ def _measure_drift(
 ) -> Drift:
     unknown, worst_samples = 0.0, None
     if check.drift and model.uses_errors:
-        # outlier rate = unknown + (1 - unknown) × alpha. The threshold that gives alpha is a
-        # quantile of the training rows, or of the controls, and has their sampling error.
+        # outlier rate = unknown + (1 - unknown) × alpha
         alpha, rate = model.classifier.none_below, samples.weights @ samples.is_outlier
-        counts = samples.specimen_count, check.control_count or len(set(holdout.specimens))
-        standard_error = np.sqrt(alpha * (1 - alpha) * np.sum(1 / np.array(counts)))
-        if rate - alpha > OUTLIER_CRITICAL_VALUE * standard_error:
-            unknown = min(float(rate - alpha) / (1 - alpha), 1.0)
+        unknown = float(np.clip((rate - alpha) / (1 - alpha), 0, 1))
     unexplained = min(check.relevant_drift, check.unexplained)
     if check.has_failed:
         worst_count = ceil(check.unexplained * check.sample_count)

@@ -27,7 +27,6 @@ from wineclass.models.model import Model
 THRESHOLD_COUNT = 200  # steps of half a percentage point in completeness
 # More than for the fractions, because a chosen threshold tends to lie just above a contaminant.
 PSEUDO_COUNT = 1.5
-MIN_SUPPORT = 3  # held-out members that a threshold must select for its purity to be measured
 # Samples below this p-value of the batch check are flagged. 0.05 and 0.2 give similar purities.
 FLAG_LEVEL = 0.1
 # With a class left out of three real tables, the check flagged about half of its selected samples.
@@ -216,12 +215,11 @@ def compute_purity_curve(
     index = get_class_index(mix.classes, label)
     scores = mix.compute_posteriors(mix.holdout.probabilities)[:, index]
     if thresholds is None:
-        is_member = mix.holdout.class_indices == index
-        by_group = pd.Series(scores[is_member]).groupby(mix.holdout.specimens[is_member]).max()
+        member_scores = scores[mix.holdout.class_indices == index]
         steps = np.linspace(0, 1, THRESHOLD_COUNT + 1)
-        grid = np.r_[steps[::5], np.quantile(scores[is_member], steps, method="lower")]
+        grid = np.r_[steps[::5], np.quantile(member_scores, steps, method="lower")]
         # The factor lets a sample that ties with a held-out row pass despite rounding.
-        thresholds = np.unique(grid.clip(max=by_group.nlargest(MIN_SUPPORT).min())) * (1 - 1e-9)
+        thresholds = np.unique(grid.clip(max=member_scores.max())) * (1 - 1e-9)
     thresholds = np.asarray(thresholds, dtype=float)
     rates, rate_draws = mix.compute_class_means(
         (scores[:, None] >= thresholds).astype(float),
@@ -245,10 +243,12 @@ def compute_purity_curve(
     unexplained = np.maximum(mix.drift.unexplained, foreign_high)
     purity_low, purity_high = widen_interval(purity_low, purity_high, unexplained)
 
-    # A class loses the members that are outliers by chance.
+    # A class loses the members that are outliers by chance. Their rate has Jeffreys' interval.
     inlier_rate = 1 - mix.chance_outlier_rate
     completeness = inlier_rate * rates[index]
-    low, high = compute_interval(completeness, inlier_rate * rate_draws[:, index])
+    counts = mix.samples.specimen_count * np.array([inlier_rate, 1 - inlier_rate]) + 0.5
+    inlier_draws = np.random.default_rng(0).beta(counts[0], counts[1], (len(rate_draws), 1))
+    low, high = compute_interval(completeness, inlier_draws * rate_draws[:, index])
     completeness_low, completeness_high = widen_interval(low, high, mix.drift.unexplained)
     return pd.DataFrame(
         {
