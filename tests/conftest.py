@@ -1,5 +1,3 @@
-import gc
-
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -12,8 +10,6 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
-# At the default of 2,000 allocations, the collector keeps traversing the imported libraries.
-gc.set_threshold(100_000)
 
 
 def pytest_collection_modifyitems(items):
