@@ -9,14 +9,15 @@ from sklearn.preprocessing import StandardScaler
 import wineclass as wc
 from tests.ui.user import make_table
 from wineclass.core.exceptions import InputError
+from wineclass.evaluation import plan
 from wineclass.network import NETWORKS, TRAINERS
-from wineclass.ui.pages import PAGES, compare
+from wineclass.ui.pages import PAGES
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("title", PAGES)
 def test_pages_draw_both_examples(user, title, monkeypatch):
-    monkeypatch.setattr(compare, "DEFAULT_REPEATS", 1)
+    monkeypatch.setattr(plan, "DEFAULT_REPEATS", 1)
     user.open_page(title)
     user.assert_complete()
     user.select_table("iris")

@@ -10,11 +10,12 @@ import pytest
 
 import wineclass as wc
 from tests.ui.user import make_spectra, make_table
+from wineclass.evaluation import plan
 from wineclass.inference import label_shift, suspects
 from wineclass.models import model as model_module
 from wineclass.models.storage import encode_model
 from wineclass.ui import app
-from wineclass.ui.pages import VIEWS, compare, kmeans, method_choice, regions, uncertainty
+from wineclass.ui.pages import VIEWS, kmeans, method_choice, regions, uncertainty
 from wineclass.ui.widgets import controls
 from wineclass.uncertainty import class_model
 
@@ -24,7 +25,7 @@ SLOW_CONTROLS = {"part", "tune", "search_steps", "neurons", "repeats", "trainer"
 SLOW_CONTROLS |= {"max_epochs", "table_index"}
 # The walk tests the state, not the precision of results, so each computation can be smaller.
 SMALL_CONSTANTS = {
-    compare: {"DEFAULT_REPEATS": 1},
+    plan: {"DEFAULT_REPEATS": 1},
     class_model: {"FOLD_COUNT": 2},
     suspects: {"FOLD_COUNT": 2},
     model_module: {"FOLD_COUNT": 2},
