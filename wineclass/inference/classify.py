@@ -110,7 +110,7 @@ def classify_samples(
         progress(start / len(samples))
         tables.append(model.assess(samples.take(slice(start, start + CHUNK_ROWS))))
     rows = pd.concat(tables)
-    record.notes += _judge_batch(record, samples, rows, progress)
+    record.notes += _assess_batch(record, samples, rows, progress)
     record.add_results(results := assess_specimens(model, samples) if per_sample else rows)
     record.results = results
     return record
@@ -306,7 +306,7 @@ def classify_file(
                 writer.write(results, first[0].units)
                 record.add_results(results)
                 progress(fraction)
-        warnings = _judge_batch(record, with_errors(subsample.samples, error))
+        warnings = _assess_batch(record, with_errors(subsample.samples, error))
         if record.check and record.check.has_failed:
             notify(record.describe_batch())
         add_notes(warnings)
@@ -349,7 +349,7 @@ def _apply_priors(record: BatchRecord) -> Model:
     return record.model if record.priors is None else record.model.with_priors(record.priors)
 
 
-def _judge_batch(
+def _assess_batch(
     record: BatchRecord,
     samples: Dataset,
     results: pd.DataFrame | None = None,

@@ -31,7 +31,7 @@ DRIFT_VARIANCE = 1 / 4
 UNKNOWN_CLASS = "unknown"
 _PROBABILITY_FLOOR = 1e-6  # a vote count of 0 must have a finite logarithm
 # Keeps the equations of rare classes well conditioned: with 0, drifted intervals are 0.05 wider.
-_UNIFORM_SHARE = 0.2
+_UNIFORM_WEIGHT = 0.2
 
 type Interval = tuple[float, float]
 
@@ -123,9 +123,9 @@ class ClassMix:
         self.priors = dict(zip(self.classes, (priors / priors.sum()).tolist(), strict=True))
         self.fractions = self._tabulate_fractions(rng)
         predicted = (samples.probabilities * prior_ratios).argmax(axis=1)
-        shares = np.bincount(predicted, samples.weights, len(classes))
+        predicted_fractions = np.bincount(predicted, samples.weights, len(classes))
         self.predicted_fractions = pd.Series(
-            shares, pd.Index(classes, name="class"), name="predicted"
+            predicted_fractions, pd.Index(classes, name="class"), name="predicted"
         )
 
     @property
@@ -196,8 +196,8 @@ class ClassMix:
         probabilities, specimens, is_outlier = self.samples
         class_count, weights = len(self.classes), self.samples.weights
         if unknown := self.drift.unknown:  # outliers keep the weight that the classes account for
-            unknown_share = min(unknown / weights[is_outlier].sum(), 1)
-            weights = weights * (1 - unknown_share * is_outlier)
+            unknown_fraction = min(unknown / weights[is_outlier].sum(), 1)
+            weights = weights * (1 - unknown_fraction * is_outlier)
         counts = weights * self.samples.specimen_count + np.finfo(float).eps
 
         # The samples' mean of any statistic is the mix of its class means. Solving that needs no
@@ -205,7 +205,7 @@ class ClassMix:
         # priors, the interval of a class of 0.5% would be 1.7 times as wide.
         likelihoods = self.compute_posteriors(probabilities, np.ones(class_count))
         priors = _maximize_likelihood(likelihoods, counts)
-        priors = (1 - _UNIFORM_SHARE) * priors + _UNIFORM_SHARE / class_count
+        priors = (1 - _UNIFORM_WEIGHT) * priors + _UNIFORM_WEIGHT / class_count
         held_out = self.compute_posteriors(self.holdout.probabilities, priors)
         class_means, class_draws = self.compute_class_means(held_out, np.eye(class_count))
         if self.holdout.is_control.any():
