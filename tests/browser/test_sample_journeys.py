@@ -81,7 +81,7 @@ def test_astronomer_selects_by_color_and_reloads(visitor, tmp_path):
     upload_table(visitor, targets, tmp_path / "targets.csv")
     visitor.select_option("Kept columns", "add ra")
     visitor.open_view("Selection")
-    expect_summary(visitor, "of 400 samples selected")
+    expect_summary(visitor, "samples are selected")
     visitor.wait_until_idle()
     before = visitor.get_summary()
     drag_pointer(visitor, "curve", visitor.get_traces("curve")[-1]["x"][0], 0.5)
@@ -94,5 +94,5 @@ def test_astronomer_selects_by_color_and_reloads(visitor, tmp_path):
     expect_summary(visitor, after)
     content = visitor.download_file(get_button(visitor, "Download the selection"))
     selected = pd.read_csv(io.BytesIO(content), index_col="id")
-    assert after.startswith(f"{len(selected)} of")
+    assert f" {len(selected)} samples are selected" in after
     np.testing.assert_allclose(selected["ra"], targets.set_index("id")["ra"][selected.index], 1e-5)

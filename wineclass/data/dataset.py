@@ -159,8 +159,8 @@ class Dataset:
         ids = self.X.index if self.group_ids is None else pd.Index(self.group_ids)
         if ids.is_unique:
             return None
-        codes = pd.factorize(ids)[0]
-        return np.where(codes < 0, len(self) + np.arange(len(self)), codes)
+        group_indices = pd.factorize(ids)[0]
+        return np.where(group_indices < 0, len(self) + np.arange(len(self)), group_indices)
 
     @property
     def values(self) -> pd.DataFrame:

@@ -156,14 +156,14 @@ def verify_file(
     [True, True, False]
     """
     check_alpha(alpha)
-    known, model = load_reference(reference)
+    reference_table, model = load_reference(reference)
     if "auto" in preprocessing and not model:
         raise InputError(
             "The search for preprocessing needs a classifier: fit a model file with auto, and "
             "verify with that file."
         )
-    data, keep = assign_single_class(known), reading.pop("keep", None) or ()
-    inputs = list_input_paths(known, reference, samples, controls)
+    data, keep = assign_single_class(reference_table), reading.pop("keep", None) or ()
+    inputs = list_input_paths(reference_table, reference, samples, controls)
     with open_table_writer(output, inputs) as writer:
         # A mismatch of columns is reported before the fit.
         first = next(iter(probe := SampleChunks(samples, data, **reading)))
@@ -196,7 +196,7 @@ def verify_file(
             progress(reader.progress)
         record.checksum = checksum.result()
         notes = [
-            *(controls.notes if controls else []),
+            *(f"Controls: {note}" for note in (controls.notes if controls else [])),
             *(chunk.notes if per_sample else reader.notes),
         ]
         _finish_record(record, subsample.samples, notes)
