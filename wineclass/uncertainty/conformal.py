@@ -10,11 +10,19 @@ from wineclass.core.validation import FloatArray, IndexArray
 
 # Fewer specimens give no usable spread: the 95% interval of an SD from 4 spans a factor of 6.6.
 MIN_SPECIMENS = 5
+# In a smaller class, the folds' smaller models make the test conservative already: with 25
+# specimens, the correction for a row's own influence left 1.7% false rejections at 5%.
+MIN_CORRECTED_SPECIMENS = 30
+# The statistics of the class model itself. A later one compares classes, so rows that are
+# mislabelled and not found fill its tail, and a correction for their own influence costs power.
+OWN_STATISTICS = 3
 # Real tables do not have the normal tail that a t distribution with more would claim.
 MAX_DEGREES_OF_FREEDOM = 20
 MIN_P_VALUE = 1e-300  # keeps logarithms and normal scores finite
 MAX_P_VALUE = 0.999  # being unusually close to a class is no further evidence
 MIN_SPREAD = 0.25  # of a normal score; a statistic that barely varies would otherwise dominate
+
+type Moments = tuple[FloatArray, FloatArray]  # means and variances, by row and statistic
 
 
 class Scores(NamedTuple):
@@ -111,9 +119,8 @@ class ConformalCalibrator:
             return
 
         counts = np.bincount(classes, weights, class_count)
-        if not pooled:
-            self._fit_moments(scores.values, classes, weights, counts)
-        joint = logsumexp(self.standardize(classes, scores), axis=1)
+        moments = None if pooled else self._fit_moments(scores.values, classes, weights, counts)
+        joint = logsumexp(self.standardize(classes, scores, moments), axis=1)
         self._knots = np.unique(np.r_[joint.min() - tail, joint, joint.max() + tail])
         # A class of a few specimens borrows the ranks of all classes.
         p_values = np.tile(compute_survival(self._knots, joint, weights), (class_count, 1))
@@ -128,8 +135,11 @@ class ConformalCalibrator:
 
     def _fit_moments(
         self, values: FloatArray, classes: IndexArray, weights: FloatArray, counts: FloatArray
-    ) -> None:
-        """Set each class's mean and variance of each statistic."""
+    ) -> Moments:
+        """Set each class's mean and variance of each statistic, and return each row's without it.
+
+        A new sample has no part in the moments, so an extreme held-out row must not widen its own.
+        """
         memberships = (classes == np.arange(len(counts))[:, None]) * weights  # (n_classes, n_rows)
         counts = counts[:, None].round()
         self._centers = memberships @ values / np.maximum(counts, 1)
@@ -139,19 +149,36 @@ class ConformalCalibrator:
         variances = np.where(counts >= MIN_SPECIMENS, squares / np.maximum(freedom, 1), pooled)
         self._variances = np.maximum(variances, MIN_SPREAD**2)
 
+        # Removing a row of weight w and residual e from n moves the mean by −w e / (n − w), and
+        # lowers the sum of squares by w e² n / (n − w).
+        sizes, row_weights = counts[classes], np.minimum(weights, 1)[:, None]
+        residuals, remaining = values - self._centers[classes], np.maximum(sizes - row_weights, 2)
+        centers = self._centers[classes] - row_weights * residuals / remaining
+        row_squares = squares[classes] - row_weights * residuals**2 * sizes / remaining
+        variances = np.maximum(row_squares / (remaining - 1), MIN_SPREAD**2)
+        is_removed = (sizes >= MIN_CORRECTED_SPECIMENS) & (
+            np.arange(values.shape[1]) < OWN_STATISTICS
+        )
+        return (
+            np.where(is_removed, centers, self._centers[classes]),
+            np.where(is_removed, variances, self._variances[classes]),
+        )
+
     def _set_p_values(self, p_values: FloatArray) -> None:
         self._log_p_values = np.log(np.maximum(p_values, MIN_P_VALUE))  # (n_classes, n_knots)
 
-    def standardize(self, classes: IndexArray | int, scores: Scores) -> FloatArray:
+    def standardize(
+        self, classes: IndexArray | int, scores: Scores, moments: Moments | None = None
+    ) -> FloatArray:
         """Return each statistic relative to its class's held-out rows, plus its log weight.
 
         The joint score is the log-sum-exp of a row: the mean of statistics that agree, and the
-        highest of those that do not.
+        highest of those that do not. `moments` replace those of the classes.
         """
         # Stated errors are Gaussian, so their part of a score needs no correction.
         fractions = scores.class_fractions[:, None]
-        centers = fractions * self._centers[classes]
-        variances = 1 + fractions**2 * (self._variances[classes] - 1)
+        centers, variances = moments or (self._centers[classes], self._variances[classes])
+        centers, variances = fractions * centers, 1 + fractions**2 * (variances - 1)
         return (scores.values - centers) / np.sqrt(variances) + self._log_weights
 
     def compute_p_values(self, k: int, scores: Scores) -> FloatArray:
