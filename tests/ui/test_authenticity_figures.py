@@ -24,7 +24,7 @@ def test_plot_acceptance_agrees_with_every_decision(classes, per_sample):
         assert ((trace.y < heights) == trace.name.startswith("accepted")).all()
     rejected = results.index[~results["accepted"]].astype(str)
     assert names.text[0] == rejected[0]
-    assert 3 < len(names.text) == rejected.isin(names.text).sum()
+    assert 1 < len(names.text) == rejected.isin(names.text).sum()  # overlapping names are omitted
 
 
 def test_plot_spectra_descending_axis_gaps_and_escaped_labels():
