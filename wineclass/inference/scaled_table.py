@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from wineclass.core.measurements import Measurements
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.dataset import Dataset
 from wineclass.data.folds import encode_class_indices, get_group_indices
@@ -51,7 +50,7 @@ class ScaledTable:
 
     def scale(self, samples: Dataset) -> ScaledSamples:
         """Return samples with the table's steps replayed, preprocessed and scaled."""
-        measurements: Measurements = self.data.replay(samples).measurements
+        measurements = self.data.replay(samples).measurements
         for step in self._steps:
             measurements = step.transform_measurements(measurements)
         scaler = self.training.scaler

@@ -175,18 +175,14 @@ def verify_file(
             controls = read_controls(controls, data, **file_options)
         verifier = fit_verifier(model or data, preprocessing, controls)
         record = _start_record(verifier, first, columns, claim, truth)
-        record.model, record.samples = (
-            model,
-            with_errors(first.take(slice(MAX_RECORDED_ROWS)), error),
-        )
+        record.model = model
+        record.samples = with_errors(first.take(slice(MAX_RECORDED_ROWS)), error)
         record.settings |= {"alpha": alpha, "error": error, "per_sample": per_sample}
 
         needed = filter(None, [claim_column, record.settings["truth"]])
         reading["keep"] = list(dict.fromkeys([*keep, *needed]))
-        reader, checksum = (
-            SampleChunks(samples, data, **reading),
-            File(samples, None).start_checksum(),
-        )
+        reader = SampleChunks(samples, data, **reading)
+        checksum = File(samples, None).start_checksum()
         chunks = [read_samples(samples, data, **reading)] if per_sample else reader
         subsample = Subsample(data, 2 * MAX_CHECKED_SAMPLES)  # some rows may be replicates
         for chunk in chunks:
