@@ -13,6 +13,7 @@ from sklearn.svm import LinearSVC
 
 import wineclass as wc
 from wineclass.core.exceptions import InputError
+from wineclass.evaluation.class_scores import predict_held_out
 from wineclass.inference import label_shift, subsample
 from wineclass.inference.degradation import degrade_rows
 from wineclass.inference.fractions import estimate_class_mix
@@ -161,6 +162,7 @@ def test_held_out_predictions_are_computed_once(monkeypatch):
     estimate_class_mix(scored, make_catalogue(50, 0.5, error=1, seed=1))
     loaded = wc.load_model(encode_model(scored))
     assert_array_equal(loaded.predict_held_out(), model.predict_held_out())
+    assert_allclose(predict_held_out(scored), model.predict_held_out(), atol=1e-12)
     assert fit_sizes == [160] * 5
     expected = wc.compare(data, [model.method], repeats=1).table.iloc[0]
     for name in "accuracy", "accuracy_low", "balanced_accuracy_high":

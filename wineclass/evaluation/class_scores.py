@@ -16,21 +16,22 @@ from wineclass.data.replicates import group_replicates
 from wineclass.evaluation.scores import compute_accuracy_interval
 from wineclass.models.fitting import fit_model
 from wineclass.models.methods import Method
-from wineclass.models.model import Model
+from wineclass.models.model import FOLD_COUNT, Model
 
 
 def predict_held_out(
     method: Model | Method | BaseEstimator,
     data: Dataset | None = None,
     *,
-    folds: int = 5,
+    folds: int = FOLD_COUNT,
     random_state: int | None = 0,
     progress: Callable[[float], object] = lambda fraction: None,
 ) -> pd.DataFrame:
     """Return each row's class probabilities from a model fitted without its specimen.
 
     `data` defaults to a Model's own table. The other options are those of `rank_features`.
-    Unlike `Model.predict_held_out`, this repeats every search in each fold, and keeps the priors.
+    With the defaults, a Model gives its own `predict_held_out` at its priors. Otherwise each fold
+    repeats the whole fit, with any search.
 
     Examples
     --------
@@ -38,6 +39,14 @@ def predict_held_out(
     >>> predict_held_out(wc.Method("neighbors"), wc.load_wine()).shape
     (178, 3)
     """
+    if (
+        isinstance(method, Model)
+        and hasattr(method, "predict_proba")
+        and data is None
+        and (folds, random_state) == (FOLD_COUNT, method.random_state)
+    ):
+        probabilities = method.apply_priors(method.predict_held_out(progress=progress))
+        return pd.DataFrame(probabilities, method.data.X.index, method.classes)
     method, data = get_method_and_data(method, data)
     check_count("folds", folds, minimum=2)
     data = group_replicates(data)  # the searches inside each fit get the same groups
