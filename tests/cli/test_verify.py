@@ -123,3 +123,26 @@ def test_verify_measures_rates_from_true_classes_in_every_chunk(monkeypatch):
     assert f"{accepted_count} of 25 genuine samples are accepted" in output
     assert "50 of 50 false samples are rejected (specificity 100%)" in output
     assert "Measured sensitivity and specificity" in Path("report.html").read_text("utf-8")
+
+
+@pytest.mark.slow
+def test_verify_takes_a_class_that_only_the_controls_have():
+    IRIS.X.assign(Species=IRIS.y).iloc[100:124].to_csv("controls.csv", index=False)
+    result = run_command(
+        "verify authentic.csv new.csv --claim virginica --controls controls.csv -o out.csv"
+    )
+    assert "Added 24 controls from controls.csv" in result.stderr
+    assert pd.read_csv("out.csv")["accepted"].tolist() == [False, False, True]
+
+
+def test_verify_file_matches_columns_as_the_reader_does():
+    table = pd.read_csv("new.csv").assign(**{"setosa (%)": 1, "True_Class": "setosa"})
+    content = table.rename(columns={"Declared": "Declared_Class"}).to_csv(index=False).encode()
+    for claim, expected in ("declared class", "Declared_Class"), ("setosa", None):
+        record = wc.verify_file("authentic.csv", content, "out.csv", claim, keep="lot")
+        assert (record.settings["claim_column"], record.settings["truth"]) == (
+            expected,
+            "True_Class",
+        )
+        assert record.results["lot"].tolist() == [7, 7, 8]
+        assert "setosa (%)" not in record.results

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -24,6 +24,16 @@ AUTHENTIC_CLASS = "authentic"
 UNKNOWN_TEXT = "that is unknown (outliers that match no class)"
 
 type Reference = Dataset | Model | Source
+
+
+class ChunkResults(NamedTuple):
+    """The output rows for some samples, and what they add to the fields of a `BatchRecord`."""
+
+    table: pd.DataFrame
+    sample_count: int
+    selected_count: int = 0
+    result_samples: Dataset | None = None
+    outcomes: Counter[tuple[Any, bool, Any]] | None = None
 
 
 @dataclass
@@ -82,6 +92,15 @@ class BatchRecord:
             return f"{selection} {count:,} rows are selected."
         specimen_count = len(set(specimens[selection.mask]))
         return f"{selection} {specimen_count:,} samples are selected, in {count:,} rows."
+
+    def add_chunk(self, chunk: ChunkResults) -> None:
+        """Count the samples of one chunk, and add its output rows."""
+        self.sample_count += chunk.sample_count
+        self.selected_count += chunk.selected_count
+        self.outcomes.update(chunk.outcomes)
+        if self.result_samples is None and chunk.result_samples is not None:
+            self.result_samples = chunk.result_samples.take(slice(MAX_RECORDED_ROWS))
+        self.add_results(chunk.table)
 
     def add_results(self, results: pd.DataFrame) -> None:
         """Count one chunk of output rows, and keep those that are among the first 1,000."""

@@ -1,11 +1,10 @@
 """Classifying a batch of samples, in memory or from a file, and recording the results."""
 
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable
 from contextlib import closing
 from copy import replace
-from dataclasses import dataclass
-from itertools import chain
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,19 +13,18 @@ from sklearn.base import BaseEstimator
 
 from wineclass.core.exceptions import InputError, Option
 from wineclass.core.inputs import check_priors
-from wineclass.core.parallel import run_tasks
-from wineclass.data.controls import append_controls
 from wineclass.data.dataset import Dataset
 from wineclass.data.errors import with_errors
 from wineclass.inference.batch import (
     MAX_RECORDED_ROWS,
     BatchRecord,
+    ChunkResults,
     Reference,
     list_input_paths,
     load_reference,
 )
 from wineclass.inference.batch_check import check_batch
-from wineclass.inference.controls import read_controls
+from wineclass.inference.batch_file import BatchFile, load_controls
 from wineclass.inference.fractions import estimate_class_mix, find_mix_problem
 from wineclass.inference.label_shift import ClassMix
 from wineclass.inference.replicates import assess_specimens, combine_replicates
@@ -37,9 +35,8 @@ from wineclass.inference.selection import (
     check_selection,
     find_selection,
 )
-from wineclass.inference.subsample import Subsample, draw_subsample
-from wineclass.io import SampleChunks, Source, read_samples
-from wineclass.io.sources import File
+from wineclass.inference.subsample import Subsample
+from wineclass.io import Source
 from wineclass.io.writing import open_table_writer
 from wineclass.models.fitting import fit_model
 from wineclass.models.methods import Method
@@ -52,8 +49,6 @@ CHUNK_ROWS = 2000  # in memory, between two calls of `progress`: about half a se
 # Unless fractions are asked for, this many rows describe a file, to 1 percentage point.
 MAX_SUMMARY_ROWS = 2500
 MIN_SUMMARY_ROWS = 20  # fewer give intervals that are too wide to be worth a cross-validation
-
-type Chunk = tuple[Dataset, float]  # the samples, and the fraction of the file read so far
 
 
 def classify_samples(
@@ -242,17 +237,16 @@ def classify_file(
     ...     wc.classify_file(iris, content, f"{directory}/out.csv", error="2%").predicted
     Counter({'setosa': 3})
     """
-    known, model = load_reference(reference)
+    table, model = load_reference(reference)
     if model and (method is not None or unlabelled_class):
         raise InputError("A fitted model has its own method and classes, which cannot be changed.")
     method = model.method if model else Method("uncertainty") if method is None else method
-    data = known.labelled(unlabelled_class)
-    file_options = {name: value for name, value in reading.items() if name != "sheet"}
-    control_rows = None if controls is None else read_controls(controls, data, **file_options)
-    training = data if control_rows is None else append_controls(data, control_rows)
-    _check_options(training, method, priors, select, purity, only_selected)
+    data = table.labelled(unlabelled_class)
+    training = load_controls(data, controls, reading)
+    _check_options(training.data, method, priors, select, purity, only_selected)
     settings = {"error": error, "priors": priors, "purity": purity, "per_sample": per_sample}
-    record = BatchRecord(training, settings, priors=priors)
+    record = BatchRecord(training.data, settings, priors=priors)
+    source = _get_unlabelled_rows(table, unlabelled_class) if samples is None else samples
 
     def add_notes(notes: list[str]) -> None:
         for note in notes:
@@ -260,82 +254,51 @@ def classify_file(
                 record.notes.append(note)
                 notify(note)
 
-    def read_chunks() -> Generator[Chunk]:
-        if samples is None:
-            yield _get_unlabelled_rows(known, unlabelled_class), 1.0
-        elif per_sample:
-            yield (whole := read_samples(samples, data, **reading)), 1.0
-            add_notes(whole.notes)
-        else:
-            reader = SampleChunks(samples, data, **reading)
-            yield from ((chunk, reader.progress) for chunk in reader)
-            add_notes(reader.notes)
-
-    # Parsing and the compiled kernels release the GIL, and threads need no copies or start-up.
     with (
-        open_table_writer(output, list_input_paths(known, reference, samples, controls)) as writer,
-        closing(read_chunks()) as chunks,
+        open_table_writer(output, list_input_paths(table, reference, samples, controls)) as writer,
+        closing(BatchFile(source, data, settings, reading)) as batch,
     ):
-        first = next(chunks)  # a mismatch of columns is reported before the fit, which can be long
-        checksum = None if samples is None else File(samples, None).start_checksum()
-        record.samples = with_errors(first[0].take(slice(MAX_RECORDED_ROWS)), error)
-        add_notes(describe_shifted_features(training, record.samples))
-        if control_rows is not None:
-            add_notes([training.step_notes[-1], *(f"Controls: {n}" for n in control_rows.notes)])
+        add_notes(
+            describe_shifted_features(training.data, batch.first.take(slice(MAX_RECORDED_ROWS)))
+        )
+        add_notes(training.notes)
         if model is None:
-            model = fit_model(method, training, random_state)
-        elif control_rows is not None:
-            model = model.with_controls(control_rows)
+            model = fit_model(method, training.data, random_state)
+        elif training.controls is not None:
+            model = model.with_controls(training.controls)
         record.model = model
         add_notes(model.notes)
 
-        selection, subsample = None, Subsample(training, MAX_SUMMARY_ROWS)
+        selection, subsample = None, Subsample(training.data, MAX_SUMMARY_ROWS)
         if _is_estimate(priors) or select is not None:  # these need a pass of their own
-            whole = draw_subsample(training, (with_errors(c, error) for c, _ in read_chunks()))
-            record.mix = estimate_class_mix(model, whole.samples)
+            record.mix = estimate_class_mix(model, batch)
             record.priors = record.mix.priors if _is_estimate(priors) else priors
             selection = None if select is None else _add_selection(record, select, purity)
-        task = _ChunkTask(_apply_priors(record), error, selection, per_sample)
-        all_chunks = _feed_subsample(chain([first], chunks), subsample)
-        with closing(run_tasks(task, all_chunks, ordered=True, use_threads=True)) as outputs:
-            for results, sample_count, fraction in outputs:
-                record.sample_count += sample_count
-                if selection:
-                    record.selected_count += int(results["selected"].sum())
-                    results = results[results["selected"]] if only_selected else results
-                writer.write(results, first[0].units)
-                record.add_results(results)
-                progress(fraction)
-        warnings = _assess_batch(record, with_errors(subsample.samples, error))
+        task = partial(_classify_chunk, _apply_priors(record), selection, per_sample, only_selected)
+        batch.write_results(task, writer, record, subsample, progress)
+        add_notes(batch.notes)
+        warnings = _assess_batch(record, subsample.samples)
         if record.check and record.check.has_failed:
             notify(record.describe_batch())
         add_notes(warnings)
-        record.checksum = checksum.result() if checksum else ""
         on_complete(record)
     return record
 
 
-@dataclass(frozen=True)
-class _ChunkTask:
-    model: Model
-    error: str | float | None
-    selection: Selection | None
-    per_sample: bool
-
-    def __call__(self, chunk: Chunk) -> tuple[pd.DataFrame, int, float]:
-        samples, fraction = with_errors(chunk[0], self.error), chunk[1]
-        assess = assess_specimens if self.per_sample else Model.assess
-        results = assess(self.model, samples)
-        if self.selection:
-            rows = combine_replicates(samples) if self.per_sample else samples
-            results = self.selection.add_columns(results, self.model, rows)
-        return results, len(samples), fraction
-
-
-def _feed_subsample(chunks: Iterable[Chunk], subsample: Subsample) -> Iterator[Chunk]:
-    for chunk in chunks:
-        subsample.add_chunk(chunk[0])
-        yield chunk
+def _classify_chunk(
+    model: Model,
+    selection: Selection | None,
+    per_sample: bool,
+    only_selected: bool,
+    samples: Dataset,
+) -> ChunkResults:
+    rows = combine_replicates(samples) if per_sample else samples
+    results = assess_specimens(model, samples, rows) if per_sample else model.assess(samples)
+    if selection is None:
+        return ChunkResults(results, len(samples))
+    results = selection.add_columns(results, model, rows)
+    selected = results[results["selected"]]
+    return ChunkResults(selected if only_selected else results, len(samples), len(selected))
 
 
 def _is_estimate(priors: Any) -> bool:

@@ -32,8 +32,8 @@ def read_controls(source: Source | Dataset, reference: Dataset | Model, **option
     Examples
     --------
     >>> import wineclass as wc
-    >>> known = wc.Dataset({"Fe": [1.0, 2.0]}, ["red", "white"])
-    >>> wc.read_controls(b"id,Fe,color\\nA,1.2,red\\nB,2.1,white", known).y.tolist()
+    >>> training = wc.Dataset({"Fe": [1.0, 2.0]}, ["red", "white"])
+    >>> wc.read_controls(b"id,Fe,color\\nA,1.2,red\\nB,2.1,white", training).y.tolist()
     ['red', 'white']
     """
     if isinstance(source, Dataset):

@@ -142,12 +142,17 @@ def apply_model_per_sample(model: Model, samples: Dataset) -> pd.DataFrame:
     return assess_specimens(model, samples)
 
 
-def assess_specimens(model: Model, samples: Dataset) -> pd.DataFrame:
-    """Return the result of `apply_model_per_sample`, without its warnings."""
+def assess_specimens(
+    model: Model, samples: Dataset, combined: Dataset | None = None
+) -> pd.DataFrame:
+    """Return the result of `apply_model_per_sample`, without its warnings.
+
+    `combined` is the result of `combine_replicates`, if it is already known.
+    """
     predictor = get_predictor(model)
     rows = predictor.assess(samples)
     outcomes = rows["predicted"].astype(object)
-    results = predictor.assess(combine_replicates(samples))
+    results = predictor.assess(combine_replicates(samples) if combined is None else combined)
     if predictor.uses_errors:
         outcomes = outcomes.mask((rows["verdict"] == "none").to_numpy())
         prepared = model.data.replay(samples) if isinstance(model, Model) else samples
@@ -189,18 +194,21 @@ def verify_claims_per_sample(
     {'a': False, 'b': True}
     """
     verifier = fit_verifier(model)
-    results = verify_specimens(verifier, samples, claimed, alpha)
+    results = verify_specimens(verifier, samples, combine_replicates(samples), claimed, alpha)
     for note in verifier.list_notes(alpha, results["claimed"].unique()):
         warnings.warn(note, UserWarning, stacklevel=2)
     return results
 
 
 def verify_specimens(
-    verifier: ClaimVerifier, samples: Dataset, claimed: Any, alpha: float
+    verifier: ClaimVerifier, samples: Dataset, combined: Dataset, claimed: Any, alpha: float
 ) -> pd.DataFrame:
-    """Return the result of `verify_claims_per_sample`, without its warnings."""
+    """Return the result of `verify_claims_per_sample`, without its warnings.
+
+    `combined` is the result of `combine_replicates`.
+    """
     check_alpha(alpha)
-    groups, combined = get_group_indices(samples), combine_replicates(samples)
+    groups = get_group_indices(samples)
     if np.ndim(claimed):  # a laboratory may write the claim beside one replicate only
         stated = align_series(claimed, samples.X, "claimed").reset_index(drop=True)
         claimed = stated.where(stated.notna(), stated.groupby(groups).transform("first")).to_numpy()

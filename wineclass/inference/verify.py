@@ -1,11 +1,12 @@
 """Verifying the claims of a batch of samples, in memory or from a file."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from copy import replace
+from functools import partial
 from typing import Any
-
-import pandas as pd
 
 from wineclass.core.exceptions import InputError, Option
 from wineclass.core.labels import match_class
@@ -13,27 +14,28 @@ from wineclass.data.dataset import Dataset
 from wineclass.data.errors import with_errors
 from wineclass.data.folds import get_group_indices
 from wineclass.inference.batch import (
-    MAX_RECORDED_ROWS,
     BatchRecord,
+    ChunkResults,
     Reference,
     assign_single_class,
     list_input_paths,
     load_reference,
 )
 from wineclass.inference.batch_check import MAX_CHECKED_SAMPLES, BatchCheck, check_batch
+from wineclass.inference.batch_file import BatchFile, load_controls
 from wineclass.inference.claims import ClaimVerifier, check_alpha, fit_verifier
-from wineclass.inference.controls import read_controls
 from wineclass.inference.findings import decide_claims
 from wineclass.inference.replicates import combine_replicates, verify_specimens
 from wineclass.inference.subsample import Subsample
-from wineclass.io import SampleChunks, Source, read_samples
-from wineclass.io.sources import File
+from wineclass.io import Source
+from wineclass.io.names.matching import ColumnFinder, make_key, normalize_text
+from wineclass.io.roles.assignment import RoleSettings
 from wineclass.io.writing import open_table_writer
 from wineclass.models.model import Model, Progress
 from wineclass.models.predictor import append_extra_columns
 from wineclass.models.screening import describe_shifted_features
 
-TRUTH_NAMES = "true class", "true_class", "truth"  # besides the name of the training table's label
+TRUTH_NAMES = "true class", "truth"  # besides the name of the training table's label
 
 
 def verify_samples(
@@ -80,10 +82,13 @@ def verify_samples(
     """
     check_alpha(alpha)
     samples = with_errors(samples, error)
-    columns = [] if samples.extra_columns is None else samples.extra_columns.columns
-    record = _start_record(model, samples, columns, claim, truth)
-    record.settings |= {"alpha": alpha, "error": error, "per_sample": per_sample}
-    record.results, record.result_samples = _verify_chunk(record, samples)
+    verifier = fit_verifier(model)
+    settings = {"alpha": alpha, "error": error, "per_sample": per_sample}
+    settings |= _resolve_columns(samples, verifier.data, claim, truth)
+    fitted = model if isinstance(model, Model) else None
+    record = BatchRecord(verifier.data, settings, fitted, verifier=verifier)
+    record.add_chunk(chunk := _verify_chunk(verifier, settings, samples))
+    record.results, record.result_samples = chunk.table, chunk.result_samples
     record.samples, record.check = samples, check
     record.checksum = samples.reading.sha256 if samples.reading else ""
     _finish_record(record, samples, samples.notes)
@@ -162,109 +167,100 @@ def verify_file(
             "The search for preprocessing needs a classifier: fit a model file with auto, and "
             "verify with that file."
         )
-    data, keep = assign_single_class(reference_table), reading.pop("keep", None) or ()
-    inputs = list_input_paths(reference_table, reference, samples, controls)
-    with open_table_writer(output, inputs) as writer:
-        # A mismatch of columns is reported before the fit.
-        first = next(iter(probe := SampleChunks(samples, data, **reading)))
-        columns = probe.columns
-        claim_column = _find_claim_column(claim, columns, data, first.name)
-        truth = truth or find_truth_column(columns, data, claim_column)
-        if controls is not None:
-            file_options = {name: value for name, value in reading.items() if name != "sheet"}
-            controls = read_controls(controls, data, **file_options)
-        verifier = fit_verifier(model or data, preprocessing, controls)
-        record = _start_record(verifier, first, columns, claim, truth)
-        record.model = model
-        record.samples = with_errors(first.take(slice(MAX_RECORDED_ROWS)), error)
-        record.settings |= {"alpha": alpha, "error": error, "per_sample": per_sample}
+    data = assign_single_class(reference_table)
+    training = load_controls(data, controls, reading)
+    kept = RoleSettings(keep=reading.get("keep", ()))
 
-        needed = filter(None, [claim_column, record.settings["truth"]])
-        reading["keep"] = list(dict.fromkeys([*keep, *needed]))
-        reader = SampleChunks(samples, data, **reading)
-        checksum = File(samples, None).start_checksum()
-        chunks = [read_samples(samples, data, **reading)] if per_sample else reader
+    def list_kept_columns(columns: Sequence[str]) -> list[str]:
+        claim_column = _find_claim_column(claim, columns, training.data)
+        truth_column = find_truth_column(columns, data, claim_column, truth)
+        names = [*kept.resolve_kept_columns(columns), claim_column, truth_column]
+        return list(filter(None, dict.fromkeys(names)))
+
+    settings = {"alpha": alpha, "error": error, "per_sample": per_sample}
+    inputs = list_input_paths(reference_table, reference, samples, controls)
+    with (
+        open_table_writer(output, inputs) as writer,
+        closing(BatchFile(samples, data, settings, reading | {"keep": list_kept_columns})) as batch,
+    ):
+        settings |= _resolve_columns(batch.first, training.data, claim, truth, find_truth=True)
+        verifier = fit_verifier(model or data, preprocessing, training.controls)
+        record = BatchRecord(verifier.data, settings, model, verifier=verifier)
         subsample = Subsample(data, 2 * MAX_CHECKED_SAMPLES)  # some rows may be replicates
-        for chunk in chunks:
-            subsample.add_chunk(chunk := with_errors(chunk, error))
-            results, _ = _verify_chunk(record, chunk)
-            writer.write(results, chunk.units)
-            progress(reader.progress)
-        record.checksum = checksum.result()
-        notes = [
-            *(f"Controls: {note}" for note in (controls.notes if controls else [])),
-            *(chunk.notes if per_sample else reader.notes),
-        ]
-        _finish_record(record, subsample.samples, notes)
+        task = partial(_verify_chunk, verifier, settings)
+        # Each thread would repeat the calibrations that the verifier computes on first use.
+        batch.write_results(task, writer, record, subsample, progress, n_jobs=1)
+        _finish_record(record, subsample.samples, [*training.notes, *batch.notes])
         on_complete(record)
     return record
 
 
 def find_truth_column(
-    columns: Iterable[str], data: Dataset, claim_column: str | None
+    columns: Iterable[str], data: Dataset, claim_column: str | None, truth: str | None = None
 ) -> str | None:
-    """Return the column whose name says that it holds the samples' true classes, if any."""
-    names = *TRUTH_NAMES, str(getattr(data.y, "name", "")).casefold()
-    by_name = {column.casefold(): column for column in columns if column != claim_column}
-    return next((by_name[name] for name in names if name in by_name), None)
+    """Return the column `truth`, or by default one whose name says that it holds true classes."""
+    if truth is not None:
+        return ColumnFinder(columns).find(normalize_text(str(truth)))
+    # Unlike a name that the user gives, these must not match a column such as "class (declared)".
+    by_key = {make_key(column): column for column in columns if column != claim_column}
+    keys = map(make_key, [*TRUTH_NAMES, str(getattr(data.y, "name", ""))])
+    return next((by_key[key] for key in keys if key in by_key), None)
 
 
-def _find_column(name: Any, columns: Iterable[str]) -> str | None:
-    matches = [column for column in columns if column.casefold() == str(name).strip().casefold()]
-    return name if name in matches else next(iter(matches), None)
-
-
-def _find_claim_column(claim: Any, columns: Iterable[str], data: Dataset, name: str) -> str | None:
-    """Return the column that `claim` names, or None if it names a class or needs no name."""
+def _find_claim_column(claim: Any, columns: Iterable[str], data: Dataset) -> str | None:
+    """Return the column that `claim` names. The class "oil" does not name a column "oil (%)"."""
     if claim is None:
-        if len(data.classes) == 1:
-            return None
+        return None
+    column = ColumnFinder(columns).find(normalize_text(str(claim)))
+    is_class = match_class(data.classes, claim) is not None
+    return None if is_class and match_class(data.classes, column) is None else column
+
+
+def _resolve_columns(
+    samples: Dataset, data: Dataset, claim: Any, truth: str | None, find_truth: bool = False
+) -> dict[str, Any]:
+    """Return the settings that say where the claims and the true classes are."""
+    if claim is None and len(data.classes) > 1:
         hint = "Name the column of claims, or the claimed class, with {option}."
         raise InputError(f"{data.name} has several classes.", hint=hint, option=Option("claim"))
-    column, is_class = _find_column(claim, columns), match_class(data.classes, claim) is not None
-    if column and is_class:
+    columns = [] if samples.extra_columns is None else list(samples.extra_columns)
+    claim_column = _find_claim_column(claim, columns, data)
+    is_class = claim is None or match_class(data.classes, claim) is not None
+    if claim_column and is_class:
         raise InputError(f"“{claim}” is both a column and a class: rename the column.")
-    if not column and not is_class:
-        raise InputError(f"“{claim}” is neither a column of {name} nor a class of {data.name}.")
-    return column
-
-
-def _start_record(
-    model: Model | ClaimVerifier, samples: Dataset, columns: Iterable[str], claim: Any, truth: Any
-) -> BatchRecord:
-    verifier = fit_verifier(model)
-    claim_column = _find_claim_column(claim, columns, verifier.data, samples.name)
-    truth_column = None if truth is None else _find_column(truth, columns)
+    if not claim_column and not is_class:
+        raise InputError(
+            f"“{claim}” is neither a column of {samples.name} nor a class of {data.name}."
+        )
+    truth_column = None
+    if find_truth or truth is not None:
+        truth_column = find_truth_column(columns, data, claim_column, truth)
     if truth is not None and truth_column is None:
         raise InputError(f"{samples.name} has no column “{truth}” of true classes.")
-    settings = {"claim": claim, "claim_column": claim_column, "truth": truth_column}
-    fitted = model if isinstance(model, Model) else None
-    return BatchRecord(verifier.data, settings, fitted, verifier=verifier)
+    return {"claim": claim, "claim_column": claim_column, "truth": truth_column}
 
 
-def _verify_chunk(record: BatchRecord, samples: Dataset) -> tuple[pd.DataFrame, Dataset]:
-    """Return the results with the samples that they describe, and count them in the record."""
-    verifier, settings, extra = record.verifier, record.settings, samples.extra_columns
-    assert verifier is not None
+def _verify_chunk(
+    verifier: ClaimVerifier, settings: dict[str, Any], samples: Dataset
+) -> ChunkResults:
+    extra = samples.extra_columns
     claimed = verifier.classes[0] if settings["claim"] is None else settings["claim"]
     if extra is not None and (column := settings["claim_column"]):
         claimed, samples = extra[column], replace(samples, extra_columns=extra.drop(columns=column))
     truths = extra[settings["truth"]] if extra is not None and settings["truth"] else None
     if settings["per_sample"]:
-        results = verify_specimens(verifier, samples, claimed, settings["alpha"])
+        rows = combine_replicates(samples)
+        results = verify_specimens(verifier, samples, rows, claimed, settings["alpha"])
         truths = None if truths is None else truths.groupby(get_group_indices(samples)).first()
     else:
+        rows = samples
         results = decide_claims(verifier.compute_statistics(samples, claimed), settings["alpha"])
         results = append_extra_columns(results, samples)
-    rows = combine_replicates(samples) if settings["per_sample"] else samples
-    if record.result_samples is None:
-        record.result_samples = rows.take(slice(MAX_RECORDED_ROWS))
-    record.sample_count += len(samples)
-    record.add_results(results)
+    outcomes = None
     if truths is not None:
-        outcomes = results[["claimed", "accepted"]].assign(truth=truths.to_numpy())
-        record.outcomes.update(outcomes[results["p_value"].notna()].value_counts().to_dict())
-    return results, rows
+        table = results[["claimed", "accepted"]].assign(truth=truths.to_numpy())
+        outcomes = Counter(table[results["p_value"].notna()].value_counts().to_dict())
+    return ChunkResults(results, len(samples), result_samples=rows, outcomes=outcomes)
 
 
 def _finish_record(record: BatchRecord, samples: Dataset, reading_notes: list[str]) -> None:

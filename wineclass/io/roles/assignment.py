@@ -31,7 +31,8 @@ class RoleSettings:
     group: str | int | None = None
     error_columns: Mapping[str, ErrorColumn] | None = None
     coverage_factor: float | None = None
-    keep: Sequence[str | int] = ()
+    # A function gets the names in the header, like `usecols` in pandas but all at once.
+    keep: Sequence[str | int] | Callable[[Sequence[str]], list[str]] = ()
 
     def resolve_roles(self, columns: Sequence[str]) -> dict[str, str]:
         """Return the roles that the settings state, under the file's own column names."""
@@ -56,6 +57,8 @@ class RoleSettings:
 
     def resolve_kept_columns(self, columns: Sequence[str]) -> list[str]:
         """Return `keep` under the file's own column names."""
+        if callable(self.keep):
+            return self.keep(columns)
         kept = [self.keep] if isinstance(self.keep, str) else self.keep or ()
         return [matching.find_column(name, columns) for name in kept]
 
