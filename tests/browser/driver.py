@@ -164,7 +164,7 @@ class Visitor:
 
     def upload_file(self, path, index=0):
         self.page.locator("input[type=file]").nth(index).set_input_files(path)
-        self.page.locator(".wc-upload button:enabled").first.wait_for()
+        self.page.locator(".wc-upload > button:enabled").first.wait_for()
         self.wait_until_idle()
 
     def get_card(self, name):

@@ -191,3 +191,31 @@ def test_study_sweep_script_reproduces_the_runs(user, monkeypatch):
     user.click_card("figures", row=12)
     assert user.get_content("chart")["title"].endswith("random split")
     assert sorted(user.run_script()[0]["runs"]["mse"]) == sorted(shown["mse"])
+
+
+def test_stop_is_shown_before_the_thread_reaches_a_checkpoint(user, training, gate):
+    press_button(training, "stop")
+    assert (training.summary.busy, training.summary.stopped) == (False, True)
+
+
+def test_partial_results_are_dropped_until_the_browser_has_painted(user, monkeypatch):
+    monkeypatch.setattr("wineclass.ui.view.REDRAW_INTERVAL", 0)
+    view = user.open_page("Your table")
+    assert [view.checkpoint(0.1), view.checkpoint(0.2)] == [True, False]
+    view.summary.receive_message(event="painted")
+    assert view.checkpoint(0.3)
+    assert view.summary.progress == 0.3
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_network_views_share_one_training(user, training, gate, is_stopped):
+    if is_stopped:
+        press_button(training, "stop")
+    user.app.view_tabs.children[0].receive_message(value="Decision regions")
+    gate.released.set()
+    assert user.view.summary.stopped == is_stopped
+    curves = user.get_numbers("curves")
+    assert user.open_view("Network", "Overview").summary.stopped == is_stopped
+    assert user.get_numbers("curves").equals(curves)
+    assert not training.cards["confusion"].is_stale
+    assert gate.calls == list(range(1, len(curves)))

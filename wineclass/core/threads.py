@@ -4,10 +4,13 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
+
+from wineclass.core.cancellation import raise_if_cancelled
 
 _THREAD_PREFIX = "wineclass-blocks"
 
@@ -22,12 +25,18 @@ def run_in_blocks[T](function: Callable[[slice], T], n_rows: int, block_rows: in
     """Return `function` of consecutive slices of the rows, in threads if there are several."""
     starts = range(0, n_rows, block_rows)
     blocks = [slice(start, min(start + block_rows, n_rows)) for start in starts]
+    context = copy_context()  # a pool's thread does not inherit the cancellation token
+
+    def run_block(block: slice) -> T:
+        context.copy().run(raise_if_cancelled)
+        return function(block)
+
     # A nested call runs serially, since waiting for the pool from inside it could deadlock.
     is_nested = threading.current_thread().name.startswith(_THREAD_PREFIX)
     if len(blocks) <= 1 or get_thread_count() == 1 or is_nested:
-        return list(map(function, blocks))
+        return list(map(run_block, blocks))
     with limit_blas_threads():
-        return list(_get_pool(os.getpid()).map(function, blocks))
+        return list(_get_pool(os.getpid()).map(run_block, blocks))
 
 
 @cache

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from wineclass.core.cancellation import raise_if_cancelled
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.dataset import Dataset
 from wineclass.data.replicates import find_replicates, group_replicates
@@ -64,6 +65,7 @@ def iter_folds(
     """
     fold_count = fold_indices.max() + 1
     for fold in range(fold_count):
+        raise_if_cancelled()
         progress(fold / fold_count)
         yield np.flatnonzero(fold_indices != fold), np.flatnonzero(fold_indices == fold)
 

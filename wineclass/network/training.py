@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wineclass.core.cancellation import raise_if_cancelled
 from wineclass.core.validation import FloatArray
 from wineclass.network.objective import Function, Point
 
@@ -88,6 +89,7 @@ def train_weights(
     best_scores = [record_losses(start)]  # the running minimum
     best_epoch, reason = 0, "it reached the limit on epochs"
     for epoch in range(1, max_epochs + 1):
+        raise_if_cancelled()
         is_stationary = point.gradient.dot(point.gradient) < MIN_GRADIENT**2
         if is_stationary or (next_point := next(steps, None)) is None:
             reason = "it reached a minimum"

@@ -24,6 +24,7 @@ from wineclass.ui.widgets.card import Card
 from wineclass.ui.widgets.component import Box, Channel
 from wineclass.ui.widgets.controls import Tabs
 from wineclass.ui.widgets.storage import BrowserStorage
+from wineclass.ui.worker import MessageQueue
 
 SPLITS = {False: "random", True: "sorted, as in the wine study"}
 SPLIT_PERCENTS = {"validation_percent": "Validation rows, %", "test_percent": "Test rows, %"}
@@ -58,7 +59,8 @@ class Dashboard(AnyWidget):
         self.store = Store(_create_state(data, page), self._render)
         super().__init__(model_id=(comm_id := uuid.uuid4().hex), comm_id=comm_id)
         self.channel = channel = Channel(self.send, self.store.handle_event)
-        self.on_msg(lambda _, content, buffers: channel.receive_message(content, buffers))
+        self._messages = MessageQueue(channel.receive_message)
+        self.on_msg(lambda _, content, buffers: self._messages.put(content, buffers))
         root = Box(channel, "wc-app")  # the browser renders the first component
         self.storage = BrowserStorage(channel, self.store, PAGES)
         self.header = Form(channel, self.store.update, "wc-settings")
@@ -81,6 +83,7 @@ class Dashboard(AnyWidget):
         >>> wc.Dashboard(page="Your table").close()
         """
         if self.comm is not None:
+            self._messages.close()
             while self.views:
                 self.views.popitem()[1].close()
             self.layout.close()

@@ -4,11 +4,12 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 from weakref import WeakSet
 
+from wineclass.core.cancellation import Cancelled, cancel_on
 from wineclass.core.exceptions import InputError
 from wineclass.ui.form import Form
 from wineclass.ui.messages import format_error
@@ -20,7 +21,7 @@ from wineclass.ui.widgets.files import Download
 from wineclass.ui.widgets.result import Result, Revisions
 from wineclass.ui.widgets.sample_editor import SampleEditor
 from wineclass.ui.widgets.summary import Summary
-from wineclass.ui.worker import Cancelled, Worker
+from wineclass.ui.worker import Worker
 
 REDRAW_INTERVAL = 0.25  # seconds between the partial results of a long computation
 DIM_DELAY = 0.3  # seconds before a stale result is dimmed, so that quick redraws do not flicker
@@ -77,7 +78,7 @@ class View:
         self._settings_key = self.page if self.shares_settings else f"{self.page}/{self.title}"
         self.request: Request | None = None
         self.form = Form(channel, self.update_settings, "wc-controls")
-        self.summary = Summary(channel, {"stop": self.worker.stop, "resume": self._resume})
+        self.summary = Summary(channel, {"stop": self._stop, "resume": self._resume})
         areas, widths = self.grid.split("/")
         rows = [row.strip().rpartition(" ") for row in areas.strip().splitlines()]
         names = dict.fromkeys(name for row, _, _ in rows for name in row.split())
@@ -196,13 +197,25 @@ class View:
             get_key = self._get_inputs  # the settings are incomplete
         return get_key(request.state, request.settings) == get_key(state, settings)
 
+    def _stop(self) -> None:
+        """Show the work as stopped now, although its thread runs until the next checkpoint."""
+        if self.summary.busy:
+            self.worker.stop()
+            self.summary.set_properties(busy=False, stopped=True, progress=None)
+
     def _resume(self) -> None:
         self.request = None  # the render that follows every event starts the work again
 
+    def _acquire_worker(self) -> Request | None:
+        """Return the request that the worker was last given."""
+        return self.request
+
     def _submit_request(self, state: AppState, settings: Settings, error: Exception | None) -> None:
-        previous = None if error else self.request
-        is_same_task = previous and self._is_same(self._get_task, previous, state, settings)
         with self.channel.batch():
+            previous = self._acquire_worker()
+            is_same_task = (
+                previous and not error and self._is_same(self._get_task, previous, state, settings)
+            )
             self.request = request = Request(self._revisions.advance(), state, settings, error)
             self.summary.set_properties(busy=True, stopped=False)
             self.worker.submit(partial(self._run_request, request), replace=not is_same_task)
@@ -231,10 +244,11 @@ class View:
         self.draw(request.state, request.settings)
 
     def _report_progress(self, progress: float | None) -> bool:
-        if time.monotonic() - self._last_redraw < REDRAW_INTERVAL:
+        """Return whether a partial result is due. None is while the browser lags behind."""
+        if time.monotonic() - self._last_redraw < REDRAW_INTERVAL or self.summary.is_frame_pending:
             return False
         self._last_redraw = time.monotonic()
-        self.summary.set_properties(progress=progress)
+        self.summary.show_progress(progress)
         return True
 
     def _dim_results(self, revision: int) -> None:
@@ -253,19 +267,32 @@ class View:
 
 
 class _Outcome(NamedTuple):
-    job: Any
-    result: Any
-    is_complete: bool
+    job: Any = None
+    result: Any = None
+    is_complete: bool = False
+
+
+@dataclass
+class _SharedJob:
+    """The worker and latest outcome of a job, and the view that last requested it."""
+
+    worker: Worker
+    view: JobView
+    outcome: _Outcome = field(default_factory=_Outcome)
 
 
 class JobView(View):
     """A view with one long job, which continues while settings that it does not use change.
 
     A subclass overrides `get_job`, `run_job` and `draw_result` instead of `draw`. A stopped job
-    keeps its partial result until "Finish" runs it again.
+    keeps its partial result until "Finish" runs it again. Views that share their settings also
+    share the job, whether it is running, stopped or complete.
     """
 
-    _outcome = _Outcome(None, None, False)
+    def __init__(self, store: Store, channel: Channel) -> None:
+        super().__init__(store, channel)
+        self._shared = store.jobs.setdefault(self._settings_key, _SharedJob(self.worker, self))
+        self.worker = self._shared.worker
 
     def get_job(self, state: AppState, settings: Settings) -> Any:
         """Return all the inputs of the job, as a value that compares by equality."""
@@ -282,16 +309,23 @@ class JobView(View):
     def _get_task(self, state: AppState, settings: Settings) -> object:
         return self.get_job(state, settings)
 
+    def _acquire_worker(self) -> Request | None:
+        previous_view, self._shared.view = self._shared.view, self
+        request = previous_view.request
+        if previous_view is not self:
+            previous_view.request = None  # it requests the job again when it is shown
+        return request
+
     def _execute_request(self, request: Request) -> None:
-        job = self.get_job(request.state, request.settings)
+        job, shared = self.get_job(request.state, request.settings), self._shared
         try:
-            if not (self._outcome.job == job and self._outcome.is_complete):
+            if not (shared.outcome.job == job and shared.outcome.is_complete):
                 self.worker.raise_if_cancelled()
                 result = self.run_job(job, request.state, partial(self._publish_result, job))
-                self._outcome = _Outcome(job, result, not self.worker.is_cancelled)
+                shared.outcome = _Outcome(job, result, not self.worker.is_cancelled)
                 self.worker.raise_if_cancelled()
         except Cancelled:
-            if self._outcome.job == job:
+            if shared.outcome.job == job:
                 self._draw_outcome()
             raise
         self._draw_outcome()
@@ -299,10 +333,10 @@ class JobView(View):
     def _publish_result(
         self, job: Any, result: Any, progress: float | None = None, force_redraw: bool = False
     ) -> None:
-        self._outcome = _Outcome(job, result, False)
-        has_new_request = self._revisions.drawing != self._revisions.latest
-        if self._report_progress(progress) or has_new_request or force_redraw:
-            self._draw_outcome()
+        self._shared.outcome, view = _Outcome(job, result, False), self._shared.view
+        has_new_request = view._revisions.drawing != view._revisions.latest
+        if view._report_progress(progress) or has_new_request or force_redraw:
+            view._draw_outcome()
 
     def _draw_outcome(self) -> None:
         """Draw for the latest request, which has the same job unless the worker is replaced."""
@@ -311,4 +345,5 @@ class JobView(View):
             if request is None or self.worker.is_replaced:
                 return
             self._revisions.drawing = request.revision
-        self.draw_result(request.state, request.settings, self._outcome.result)
+        with cancel_on(None):  # the result of a stopped job is drawn too
+            self.draw_result(request.state, request.settings, self._shared.outcome.result)

@@ -1,12 +1,14 @@
-"""A thread that runs a view's latest request, so that the kernel stays responsive."""
+"""The threads that do the dashboard's work, so that the kernel can always receive Stop."""
 
+import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
+from wineclass.core.cancellation import Cancelled, cancel_on
 
-class Cancelled(Exception):
-    """Raised at a checkpoint of a task that was stopped or replaced."""
+logger = logging.getLogger(__name__)
 
 
 class Worker:
@@ -53,4 +55,35 @@ class Worker:
 
     def _run_task(self, task: Callable[[], None], token: threading.Event) -> None:
         self._running_token = token
-        task()
+        with cancel_on(token):
+            task()
+
+
+class MessageQueue:
+    """Handles the browser's messages in order, in a thread. Stop cancels the one being handled.
+
+    A handler can be slow, such as one that reads a large file.
+    """
+
+    def __init__(self, handle_message: Callable[[dict[str, Any], Sequence[Any]], None]) -> None:
+        self._executor = ThreadPoolExecutor(1, "wineclass-events")
+        self._handle_message = handle_message
+        self._token = threading.Event()
+
+    def put(self, content: dict[str, Any], buffers: Sequence[Any]) -> None:
+        if content.get("body", {}).get("event") == "stop":
+            self._token.set()
+        self._executor.submit(self._run_handler, content, buffers)
+
+    def close(self) -> None:
+        """Cancel all messages and join the thread."""
+        self._token.set()
+        self._executor.shutdown(cancel_futures=True)
+
+    def _run_handler(self, content: dict[str, Any], buffers: Sequence[Any]) -> None:
+        self._token = threading.Event()
+        try:
+            with cancel_on(self._token):
+                self._handle_message(content, buffers)
+        except Exception:  # nothing reads the future's result
+            logger.exception("A message from the browser could not be handled")

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from wineclass.core.cancellation import raise_if_cancelled
 from wineclass.core.exceptions import InputError
 from wineclass.core.text import format_count, format_names, quote_text
 from wineclass.io.cells.notes import Notes
@@ -177,6 +178,7 @@ class Table:
         """Yield the rows in blocks of at least `min_cell_count` cells, except for the last."""
         blocks, cell_count, has_rows = [], 0, False
         for block in self.blocks:
+            raise_if_cancelled()
             if len(block.row_numbers):
                 blocks.append(block)
                 cell_count, has_rows = cell_count + len(block.row_numbers) * len(self.names), True

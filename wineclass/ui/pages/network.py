@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from wineclass.core.cancellation import Cancelled, cancel_on
 from wineclass.models.methods import Method
 from wineclass.models.model import Model
 from wineclass.network import ACTIVATIONS, NETWORKS, TRAINERS, NetworkClassifier
@@ -28,7 +29,6 @@ from wineclass.ui.scripts import format_script, omit_argument, record_equivalent
 from wineclass.ui.state import AppState
 from wineclass.ui.state.application import Settings
 from wineclass.ui.view import JobView
-from wineclass.ui.worker import Cancelled
 
 LEARNING_RATES = {
     value: value for value in ["auto", "0.001", "0.01", "0.03", "0.1", "0.3", "1", "3", "10"]
@@ -96,6 +96,7 @@ class NetworkView(JobView, ClassifierView):
         method, is_slow = self.build_method(state, settings), settings.get("slow_motion", False)
         return method, is_slow, state.training, state.split_settings, state.seed
 
+    @cancel_on(None)  # Stop ends the training through its callback, which keeps the weights
     def run_job(
         self, job: tuple[Any, ...], state: AppState, publish: Callable[..., None]
     ) -> SplitResult:

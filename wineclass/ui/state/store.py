@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from wineclass.core.cancellation import Cancelled, cancel_on
 from wineclass.ui.messages import format_error
 from wineclass.ui.state.application import AppState, SampleDraft
 
@@ -16,22 +17,24 @@ class Store:
 
     def __init__(self, state: AppState, on_event: Callable[[str], None]) -> None:
         self.state = state
+        self.jobs: dict[str, Any] = {}  # the long job that the views of a page share
         self._on_event = on_event
 
     def handle_event(self, handler: Callable[..., object], /, *args: Any, **kwargs: Any) -> bool:
         """Run a handler and render the new state; return whether the handler succeeded.
 
         Every event from the browser passes through here. An exception restores the previous
-        state and becomes a message on the page.
+        state and becomes a message on the page. Stop also restores it.
         """
         previous = self.state
         try:
             handler(*args, **kwargs)
             self._on_event("")
-        except Exception as error:
+        except (Exception, Cancelled) as error:
             logger.debug("An event handler failed", exc_info=True)
             self.state = previous
-            self._on_event(format_error(error))
+            with cancel_on(None):
+                self._on_event("" if isinstance(error, Cancelled) else format_error(error))
             return False
         return True
 

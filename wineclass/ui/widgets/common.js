@@ -19,6 +19,14 @@ function createButton(text, title, onclick) {
   return createElement("button", { title, onclick, type: "button" }, text);
 }
 
+// Returns a progress bar with Stop, and a function that sets its fraction: null if that is unknown.
+function createProgressBar(onStop) {
+  const progress = createElement("progress", { max: 1 });
+  const stop = createButton("Stop", "Stop, and keep what is finished", onStop);
+  const showProgress = (fraction) => (fraction == null ? progress.removeAttribute("value") : (progress.value = fraction));
+  return [createElement("div", { className: "wc-working" }, progress, stop), showProgress];
+}
+
 function saveFile(name, bytes) {
   const href = URL.createObjectURL(new Blob([bytes]));
   createElement("a", { href, download: name }).click();

@@ -21,6 +21,11 @@ async function sendFile(model, fileId, { name, blob }, onProgress = () => {}) {
 function renderUpload(model, el) {
   const input = createElement("input", { type: "file", accept: model.get("accept"), hidden: true });
   const button = createButton(model.get("label"), "", () => input.click());
+  let transfer;
+  const [working, showProgress] = createProgressBar(() => {
+    transfer.abort();
+    model.send({ event: "stop" });
+  });
   layOutField(model, el, button, input);
 
   input.onchange = async () => {
@@ -29,6 +34,8 @@ function renderUpload(model, el) {
     // Samples are attached to the table that is selected when their last chunk arrives.
     const tableSettings = el.closest(".wc-app").querySelector(".wc-settings");
     button.disabled = tableSettings.inert = true;
+    el.append(working);
+    transfer = new AbortController();
     const fileId = createRandomId();
     try {
       const upload = { name: file.name, blob: file };
@@ -38,12 +45,16 @@ function renderUpload(model, el) {
         uploads.set(fileId, upload);
       }
       await sendFile(model, fileId, upload, (fraction) => {
-        button.textContent = `Reading… ${Math.round(100 * fraction)}%`;
+        transfer.signal.throwIfAborted();
+        button.textContent = "Reading…";
+        showProgress(fraction || null);
       });
       button.textContent = model.get("label");
     } catch {
-      button.textContent = "Upload failed. Try again…";
+      uploads.delete(fileId);
+      button.textContent = transfer.signal.aborted ? model.get("label") : "Upload failed. Try again…";
     } finally {
+      working.remove();
       button.disabled = tableSettings.inert = false;
       input.value = "";
     }
@@ -53,8 +64,11 @@ function renderUpload(model, el) {
 function renderDownload(model, el) {
   const button = createButton("", "", () => model.requestFile({}, ({ name, bytes }) => saveFile(name, bytes)));
   const problem = createElement("p", { role: "alert" });
+  const [working] = createProgressBar(() => model.send({ event: "stop" }));
   layOutField(model, el, button, problem);
   model.observe(null, () => {
+    if (model.get("busy")) button.after(working);
+    else working.remove();
     button.disabled = model.get("dimmed") || model.get("busy");
     button.textContent = model.get("busy") ? "Preparing the file…" : model.get("label");
     problem.textContent = model.get("problem");

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from wineclass.core.cancellation import Cancelled
 from wineclass.core.exceptions import InputError
 from wineclass.io import MAX_UPLOAD_BYTES, SUFFIXES
 from wineclass.models.storage import MODEL_SUFFIX
@@ -24,7 +25,10 @@ class FileReceiver(Component):
         self._buffer = bytearray()
 
     def receive_message(self, *buffers: Any, **message: Any) -> None:
-        self.channel.handle_event(self._append_chunk, b"".join(buffers), **message)
+        if message.get("event") == "stop":
+            self._buffer.clear()
+        else:
+            self.channel.handle_event(self._append_chunk, b"".join(buffers), **message)
 
     def _append_chunk(self, chunk: bytes, name: str, file_id: str, size: int, offset: int) -> None:
         if size > MAX_UPLOAD_BYTES:
@@ -61,13 +65,20 @@ class Download(Result):
         self.set_result(problem="")
 
     def receive_message(self, *buffers: Any, **message: Any) -> None:
-        if self.channel.handle_event(self.check_current):
+        if message.get("event") == "stop":
+            self.worker.stop()
+            self.set_properties(busy=False)
+        elif self.channel.handle_event(self.check_current):
             self.set_properties(busy=True, problem="")
             self.worker.submit(partial(self._send_file, *self._file))
 
     def _send_file(self, name: str, create_content: Callable[[], bytes]) -> None:
         try:
-            self.send_event("save", create_content(), name=name)
+            content = create_content()
+            self.worker.raise_if_cancelled()
+            self.send_event("save", content, name=name)
+        except Cancelled:
+            return
         except Exception as error:
             self.set_properties(problem=format_error(error))
         self.set_properties(busy=False)

@@ -1,9 +1,7 @@
 function renderSummary(model, el) {
   const sentence = createElement("p", { className: "wc-sentence", role: "status" });
   const note = createElement("p", { className: "wc-note" });
-  const progress = createElement("progress", { max: 1 });
-  const stop = createButton("Stop", "Stop, and keep what is finished", () => model.send({ event: "stop" }));
-  const working = createElement("div", { className: "wc-working" }, progress, stop);
+  const [working, showProgress] = createProgressBar(() => model.send({ event: "stop" }));
   const stopped = createElement("div", { className: "wc-stopped" },
     createElement("span", {}, "Stopped early. Dimmed results are out of date."),
     createButton("Finish", "Run the work that was stopped to its end", () => model.send({ event: "resume" })));
@@ -28,7 +26,8 @@ function renderSummary(model, el) {
     for (const name of ["problem", "busy", "dimmed"]) el.classList.toggle(`wc-${name}`, !!model.get(name));
     stopped.hidden = !model.get("stopped");
     copy.disabled = !model.get("script") || model.get("dimmed");
-    if (model.get("progress") == null) progress.removeAttribute("value");
-    else progress.value = model.get("progress");
+    showProgress(model.get("progress"));
   });
+  // The kernel drops partial results until this reply, so a busy browser builds no backlog.
+  model.observe(["frame"], () => model.get("frame") && requestAnimationFrame(() => model.send({ event: "painted" })));
 }

@@ -13,13 +13,22 @@ class Summary(Result):
     kind = "summary"
     sentence = note = script = ""
     problem = busy = stopped = False
+    frame = 0  # counts the progress reports, each of which the browser acknowledges once painted
+    is_frame_pending = False
 
     def __init__(self, channel: Channel, handlers: Mapping[str, Callable[[], None]]) -> None:
         super().__init__(channel)
         self._handlers = handlers
 
     def receive_message(self, *buffers: Any, **message: Any) -> None:
-        self.channel.handle_event(self._handlers[message["event"]])
+        if message["event"] == "painted":
+            self.is_frame_pending = False
+        else:
+            self.channel.handle_event(self._handlers[message["event"]])
+
+    def show_progress(self, fraction: float | None) -> None:
+        self.is_frame_pending = True
+        self.set_properties(progress=fraction, frame=self.frame + 1)
 
     def show_text(
         self, sentence: str, note: str = "", script: str = "", problem: bool = False
