@@ -13,6 +13,8 @@ from .data.splits import standard_split as standard_split
 from .data.summaries import correlations as correlations
 from .data.summaries import covariances as covariances
 from .data.summaries import means as means
+from .data.tutorials import load_catalogue as load_catalogue
+from .data.tutorials import load_oils as load_oils
 from .distance.kmeans import KMeans as KMeans
 from .distance.kmeans import KMeansClassifier as KMeansClassifier
 from .distance.neighbors import NearestNeighborClassifier as NearestNeighborClassifier

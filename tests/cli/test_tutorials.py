@@ -1,4 +1,4 @@
-"""The tutorials' commands run on the files that their first example generates."""
+"""The tutorials' commands run as they stand."""
 
 import re
 import shlex
@@ -9,6 +9,7 @@ import pytest
 from astropy.table import Table
 from click.testing import CliRunner
 
+import wineclass as wc
 from tests.test_docs import EXAMPLE, ROOT
 from wineclass.cli import main
 
@@ -22,31 +23,36 @@ def change_directory(tmp_path, monkeypatch):
 
 def run_tutorial(name, command=""):
     page = (ROOT / "docs" / name).read_text("utf-8")
-    exec(EXAMPLE.findall(page)[0], variables := {})
     for arguments in re.findall(rf"(?m)^wineclass ({command}.* -o .*)", page.replace("\\\n", "")):
         result = CliRunner().invoke(main, shlex.split(arguments))
         assert result.exit_code == 0, result.output
-    return variables
 
 
 def test_authenticity_tutorial_finds_the_blend():
     run_tutorial("authenticity.md")
     results = pd.read_excel("results.xlsx", index_col=0, engine="openpyxl")
-    assert results["finding"].to_dict() == {"A": "consistent", "B": "blend", "C": "outlier"}
+    assert results["finding"].to_dict() == dict.fromkeys("ADF", "consistent") | {
+        "B": "blend",
+        "C": "outlier",
+        "E": "other class",
+    }
     assert results.loc["B", "adulterant"] == "hazelnut"
     assert results.loc["B", "fraction_low"] < 0.25 < results.loc["B", "fraction_high"]
     assert "Detection of blends" in Path("report.html").read_text("utf-8")
 
 
 def test_catalogue_tutorial_selects_quasars():
-    variables = run_tutorial("catalogues.md")
+    run_tutorial("catalogues.md")
     selected = Table.read("selected.fits")
     assert len(selected) > 150
-    assert (variables["true_classes"][selected["source_id"].astype(int)] == "QSO").mean() > 0.85
+    true_classes = wc.load_catalogue("samples").extra_columns["true_class"]
+    assert (true_classes[selected["source_id"].astype(int).tolist()] == "QSO").mean() > 0.85
     assert f"{len(selected)} samples are selected" in Path("report.html").read_text("utf-8")
 
 
 def test_getting_started_classifies_the_wines():
-    variables = run_tutorial("getting-started.md", "classify")
+    page = (ROOT / "docs" / "getting-started.md").read_text("utf-8")
+    exec(EXAMPLE.findall(page)[0], variables := {})  # it writes the files
+    run_tutorial("getting-started.md", "classify")
     predicted = pd.read_csv("verdicts.csv")["predicted"]
     assert (predicted == variables["test"].labels).mean() > 0.9

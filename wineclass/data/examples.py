@@ -1,4 +1,4 @@
-"""The example tables: two from scikit-learn's copies, and four synthetic ones."""
+"""The example tables: two from scikit-learn's copies, four synthetic ones, and the tutorials'."""
 
 from collections.abc import Callable
 
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn import datasets
 
 from wineclass.data.dataset import Dataset
+from wineclass.data.tutorials import load_catalogue, load_oils
 
 # The donors of the wine data stated no units, so none are claimed.
 WINE_FEATURES = [
@@ -151,9 +152,11 @@ def _build_dataset(
     return Dataset(table, y.set_axis(ids), name=name, units=units)
 
 
-EXAMPLES: dict[str, Callable[[], Dataset]] = {
+EXAMPLES: dict[str, Callable[..., Dataset]] = {
     "wine": load_wine,
     "iris": load_iris,
+    "oils": load_oils,
+    "catalogue": load_catalogue,
     "moons": load_moons,
     "circles": load_circles,
     "blobs": load_blobs,

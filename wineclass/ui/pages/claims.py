@@ -225,7 +225,7 @@ def record_verifier(state: AppState) -> Recorded:
 @cache_by(*SAMPLES_KEY)
 def _read_samples(state: AppState, *columns: str) -> Recorded:
     """Return the samples with these columns of their file kept."""
-    if not (columns and (source := state.table.samples_source)):
+    if not (columns and (source := state.table.samples_source) and source.is_file):
         return state.recorded_samples
     source = source.with_options(
         keep=list(dict.fromkeys([*source.options.get("keep", []), *columns]))

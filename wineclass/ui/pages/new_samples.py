@@ -10,9 +10,11 @@ from wineclass.core.exceptions import InputError
 from wineclass.inference.batch import BatchRecord
 from wineclass.inference.batch_check import BatchCheck, check_batch
 from wineclass.inference.classify import ESTIMATE_PRIORS
+from wineclass.io.values.extras import MISSING_VALUES_COLUMN
 from wineclass.io.writing import encode_frame
 from wineclass.models.screening import describe_shifted_features
 from wineclass.ui.form import Form
+from wineclass.ui.pages.examples import add_example_batch_controls
 from wineclass.ui.pages.read_options import add_error_unit_menus, add_read_options, reject_file
 from wineclass.ui.report import build_report
 from wineclass.ui.scripts import Recorded, omit_argument, wc
@@ -68,6 +70,7 @@ class SamplesView(View):
         form.add_upload("upload", "Upload samples…", help, self._open_samples)
         if source:
             add_error_unit_menus(form, source, rejected, self._open_samples)
+        add_example_batch_controls(form, self.store)
         self._add_controls_upload(form, state)
         form.add_number(
             "error_percent",
@@ -82,6 +85,7 @@ class SamplesView(View):
         self.add_view_controls(form, state)
         if source:
             form.add_button("remove", "Remove the samples", "", self._remove_samples)
+        if source and source.is_file:
             is_changed = bool(source.options.keys() & READ_OPTIONS)
             if rejected or form.add_checkbox("options", "Reading options", "", is_changed):
                 add_read_options(form, source, READ_OPTIONS, self._open_samples)
@@ -94,7 +98,7 @@ class SamplesView(View):
 
     def add_output_controls(self, form: Form, state: AppState, name: str, label: str) -> None:
         """Add the controls of the file that `offer_results` offers."""
-        if source := state.table.samples_source:
+        if (source := state.table.samples_source) and source.is_file:
             kept = source.options.get("keep", [])
 
             def toggle_column(column: str) -> None:
@@ -198,6 +202,8 @@ def list_other_columns(state: AppState, with_features: bool = False) -> list[str
         if state.table.samples_source and (reading := state.samples.reading):
             features = reading.get_columns("feature") if with_features else []
             return [*reading.get_columns("ignored"), *features][:MAX_MENU_COLUMNS]
+        if state.has_samples and (extra := state.samples.extra_columns) is not None:
+            return extra.columns.drop(MISSING_VALUES_COLUMN, errors="ignore").tolist()
     return []
 
 

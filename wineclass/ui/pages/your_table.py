@@ -15,6 +15,7 @@ from wineclass.data.reading import ROLES, ErrorColumn
 from wineclass.io import AmbiguousLabel
 from wineclass.models.description import describe_model
 from wineclass.ui.form import Form
+from wineclass.ui.pages.examples import add_tutorial_buttons
 from wineclass.ui.pages.read_options import (
     ERROR_UNITS,
     FEATURE_UNIT,
@@ -44,6 +45,8 @@ class ColumnsView(View):
             return NextStep("Next, upload the samples for this model.", "New samples")
         if state.training.source.is_file:
             return NextStep("If the roles are right, look at the data next.", "Data")
+        if state.training.source.tutorial:
+            return NextStep("This example comes with samples to try.", "New samples")
         return NextStep("Start with “Upload a table…”, or explore this example.", "Data")
 
     def add_controls(self, form: Form, state: AppState) -> None:
@@ -73,6 +76,8 @@ class ColumnsView(View):
             form.add_button("remove", "Remove this table", "", self._remove_table)
         if source.is_file:
             add_read_options(form, source, OPTIONS, read)
+        elif not source.model:
+            add_tutorial_buttons(form, self.store)
 
     def draw(self, state: AppState, settings: Settings) -> None:
         training, data = state.training, state.data

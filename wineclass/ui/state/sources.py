@@ -11,6 +11,7 @@ from wineclass.core.exceptions import InputError
 from wineclass.data.dataset import Dataset
 from wineclass.data.examples import EXAMPLES
 from wineclass.data.reading import ErrorColumn
+from wineclass.data.tutorials import EXAMPLE_FILES
 from wineclass.models.model import Model
 from wineclass.models.storage import is_model_path
 from wineclass.ui.scripts import (
@@ -45,9 +46,11 @@ class DataSource:
     options: dict[str, Any] = field(default_factory=dict, hash=False)
 
     @classmethod
-    def from_example(cls, name: str) -> DataSource:
-        data = getattr(wc, EXAMPLES[name].__name__)().assign_to("data")
-        return cls(name, Content(f"example {name}", data.value, data))
+    def from_example(cls, name: str, subset: str | None = None) -> DataSource:
+        """Return an example's training table, or one of its other subsets in `EXAMPLE_FILES`."""
+        load = getattr(wc, EXAMPLES[name].__name__)
+        data = load(subset) if subset else load().assign_to("data")
+        return cls(data.value.name, Content(f"example {data.value.name}", data.value, data))
 
     @classmethod
     def from_dataset(cls, data: Dataset) -> DataSource:
@@ -59,6 +62,11 @@ class DataSource:
     def from_path(cls, file: str, name: str, **options: Any) -> DataSource:
         content = Content(hashlib.sha256(file.encode()).hexdigest(), file)
         return cls(name, content).with_options(**options)
+
+    @property
+    def tutorial(self) -> str | None:
+        """The key of `EXAMPLE_FILES`, if this is the training table of a tutorial."""
+        return next((name for name in EXAMPLE_FILES if self.content.id == f"example {name}"), None)
 
     @property
     def is_file(self) -> bool:
@@ -106,16 +114,24 @@ class DataSource:
 
     def read_with(self, read: Recorded, *arguments: Any) -> Recorded:
         """Return ``read(file, *arguments)``, with the reading options."""
-        file, name = record_file(self.content.value, self.name), omit_argument(self.name)
-        return read(file, *arguments, name=name, **self._get_arguments())
+        file = self.content.origin or record_file(self.content.value, self.name)
+        return read(file, *arguments, name=omit_argument(self.name), **self._get_arguments())
 
     def read_samples(self, training_data: Recorded) -> Recorded:
         if isinstance(samples := self.content.value, Dataset):
             header = "# `unknown` is the Dataset of samples that you passed to the dashboard."
-            return training_data.replay(record_variable(samples, "unknown", header))
+            origin = self.content.origin or record_variable(samples, "unknown", header)
+            return training_data.replay(origin)
         return self.read_with(wc.read_samples, training_data)
 
     def _get_arguments(self) -> dict[str, Any]:
         settings = self.options.get("error_columns", {}).items()
         columns = {name: ErrorColumn(**setting) for name, setting in settings}
         return self.options | ({"error_columns": columns} if columns else {})
+
+
+def load_example_batches() -> dict[str, Content]:
+    """Return the tutorials' samples and controls by id, since a browser stores only uploads."""
+    subsets = [(name, subset) for name, files in EXAMPLE_FILES.items() for subset in files]
+    sources = [DataSource.from_example(*pair) for pair in subsets if pair[1] != "training"]
+    return {source.content.id: source.content for source in sources}

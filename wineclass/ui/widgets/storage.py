@@ -6,6 +6,7 @@ from typing import Any
 
 from wineclass.ui.state import AppState, Content, Store
 from wineclass.ui.state.serialization import decode_state, encode_state
+from wineclass.ui.state.sources import load_example_batches
 from wineclass.ui.widgets.component import Channel
 from wineclass.ui.widgets.files import FileReceiver
 
@@ -25,7 +26,7 @@ class BrowserStorage(FileReceiver):
 
     def save_state(self, state: AppState) -> None:
         snapshot, contents = encode_state(state)
-        upload_ids = [key for key in contents if key not in self._initial_contents]
+        upload_ids = [key for key, content in contents.items() if isinstance(content.value, bytes)]
         self.set_properties(snapshot=snapshot, upload_ids=upload_ids)
 
     def receive_message(self, *buffers: Any, **message: Any) -> None:
@@ -39,4 +40,5 @@ class BrowserStorage(FileReceiver):
 
     def _restore_state(self, snapshot: str) -> None:
         uploads, self._uploads = self._uploads, {}
-        self._store.state = decode_state(snapshot, uploads | self._initial_contents, self._pages)
+        contents = uploads | load_example_batches() | self._initial_contents
+        self._store.state = decode_state(snapshot, contents, self._pages)
