@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, ClusterMixin
 
 from wineclass.core.estimators import Seed, make_generator, restore_on_failure
 from wineclass.core.exceptions import InputError
+from wineclass.core.state import State, read_floats, read_indices, read_number
 from wineclass.core.threads import run_in_blocks
 from wineclass.core.validation import (
     FloatArray,
@@ -50,15 +51,24 @@ class _BaseKMeans(BaseEstimator):
         self.max_iter = max_iter
         self.random_state = random_state
 
-    def _fit_clusters(self, X: FloatArray, default_count: int) -> None:
+    def _fit_clusters(self, X: FloatArray, default_count: int, state: State | None = None) -> None:
         names = [name for name, metric in METRICS.items() if metric.centroid]
         check_choice("The k-means metric", self.metric, names)
         k = default_count if self.n_clusters is None else check_count("n_clusters", self.n_clusters)
         n_init = check_count("n_init", self.n_init)
         metric = METRICS[self.metric]
-        lloyd = Lloyd(metric.embed(X), metric, k, check_count("max_iter", self.max_iter))
+        max_iter = check_count("max_iter", self.max_iter)
+        self._metric_name = self.metric
+        if state is not None:
+            self.cluster_centers_ = read_floats(state, "centers", (k, X.shape[1]))
+            self._initial_centers = read_floats(state, "initial_centers", (k, X.shape[1]))
+            self.labels_ = read_indices(state, "clusters", (len(X),), k)
+            self.inertia_ = read_number(state, "inertia")
+            self.n_iter_ = int(read_indices(state, "iteration_count", (), max_iter + 1))
+            return
+        lloyd = Lloyd(metric.embed(X), metric, k, max_iter)
         best = lloyd.find_clustering(n_init, make_generator(self.random_state))
-        self._metric_name, self._initial_centers = self.metric, best.initial_centers
+        self._initial_centers = best.initial_centers
         self.cluster_centers_, self.labels_ = best.centers, best.labels.astype(np.intp)
         self.inertia_, self.n_iter_ = float(metric.factor * best.cost), best.n_iter
 
@@ -273,7 +283,7 @@ class KMeansClassifier(ClassifierMixin, _BaseKMeans):
     """
 
     @restore_on_failure
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, *, state: State | None = None) -> Self:
         """Cluster the samples without their labels, then label the clusters.
 
         Parameters
@@ -282,14 +292,32 @@ class KMeansClassifier(ClassifierMixin, _BaseKMeans):
             The training samples, all finite.
         y : array-like of shape (n_samples,)
             Their class labels.
+        state : dict of str to array-like, default=None
+            The result of `export_state` after a fit on the same rows. It replaces the restarts.
         """
         X = check_rows(self, X, fitting=True)
         self.classes_, class_indices = encode_classes(y, len(X))
-        self._fit_clusters(X, default_count=len(self.classes_))
+        self._fit_clusters(X, len(self.classes_), state)
         shape = len(self.cluster_centers_), len(self.classes_)
         counts = np.bincount(self.labels_ * shape[1] + class_indices, minlength=shape[0] * shape[1])
         self.cluster_classes_ = self.classes_[counts.reshape(shape).argmax(axis=1)]
         return self
+
+    def export_state(self) -> State:
+        """Return the clustering of the best restart, for a model file.
+
+        Returns
+        -------
+        dict of str to array-like
+            What `fit` takes as `state`.
+        """
+        return {
+            "centers": self.cluster_centers_,
+            "initial_centers": self._initial_centers,
+            "clusters": self.labels_,
+            "inertia": self.inertia_,
+            "iteration_count": self.n_iter_,
+        }
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return the class of each sample's nearest cluster.

@@ -91,7 +91,7 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
         self._metric_name, self._order = self._resolve_metric()
         metric = METRICS[self._metric_name]
         X = check_rows(self, X, fitting=True)
-        self.classes_, self._codes = encode_classes(y, len(X))
+        self.classes_, self._class_indices = encode_classes(y, len(X))
         self._check_neighbor_count(self.n_neighbors)
         self._factor = None
         if metric.whitens:
@@ -249,9 +249,9 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
         return "minkowski", None if self.p == 2 else float(self.p)
 
     def _check_neighbor_count(self, n_neighbors: Any) -> int:
-        if (k := check_count("n_neighbors", n_neighbors)) > len(self._codes):
+        if (k := check_count("n_neighbors", n_neighbors)) > len(self._class_indices):
             raise InputError(
-                f"There are only {len(self._codes)} training samples for {k} neighbors.",
+                f"There are only {len(self._class_indices)} training samples for {k} neighbors.",
                 hint="Reduce {option}.",
                 option=Option("n_neighbors"),
             )
@@ -265,11 +265,11 @@ class NearestNeighborClassifier(ClassifierMixin, BaseEstimator):
         """Return the neighbors' class indices, and their weights unless these are uniform."""
         distances, indices = self.kneighbors(X, k)
         if self.weights == "uniform":
-            return self._codes[indices], None
+            return self._class_indices[indices], None
         # Relative to the nearest neighbor, the weights cannot overflow, and 0/0 counts as 1.
         weights = np.ones_like(distances)
         np.divide(distances[:, :1], distances, out=weights, where=distances > 0)
-        return self._codes[indices], weights
+        return self._class_indices[indices], weights
 
 
 def _choose_classes(class_indices: IndexArray, votes: FloatArray) -> IndexArray:

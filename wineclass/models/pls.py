@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 
 from wineclass.core.probabilities import fit_logit_scale
+from wineclass.core.state import State, read_floats, read_indices
 from wineclass.core.validation import (
     FloatArray,
     check_count,
@@ -67,7 +68,14 @@ class PLSDAClassifier(ClassifierMixin, BaseEstimator):
         self.scale = scale
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        *,
+        state: State | None = None,
+    ) -> Self:
         """Choose the number of components, calibrate the probabilities, and fit on every row.
 
         Parameters
@@ -78,12 +86,22 @@ class PLSDAClassifier(ClassifierMixin, BaseEstimator):
             The class labels.
         groups : array-like of shape (n_samples,), default=None
             The specimen of each row. Replicates share a fold.
+        state : dict of str to array-like, default=None
+            The result of `export_state` after a fit on the same rows. It replaces the fit.
         """
         self.__dict__.pop("classes_", None)  # a failed fit leaves the classifier unfitted
         count = MAX_COMPONENTS if self.n_components is None else self.n_components
         check_count("n_components", count)
         values = check_rows(self, X, fitting=True, allow_nan=True)
         classes, class_indices = encode_classes(y, len(values))
+        if state is not None:
+            shape = len(classes), values.shape[1]
+            self.mean_ = read_floats(state, "means", shape[1:])
+            self.coef_ = read_floats(state, "coefficients", shape)
+            self.intercept_ = read_floats(state, "intercepts", shape[:1])
+            self.n_components_ = int(read_indices(state, "component_count", (), count + 1))
+            self.classes_ = classes
+            return self
         count = min(count, *values.shape)
         observed_counts = np.maximum(np.count_nonzero(~np.isnan(values), axis=0), 1)
         mean = np.nansum(values, axis=0) / observed_counts
@@ -122,6 +140,21 @@ class PLSDAClassifier(ClassifierMixin, BaseEstimator):
         self.intercept_ = log_priors - factor * (means**2).sum(axis=0) / 2
         self.n_components_, self.classes_ = count, classes
         return self
+
+    def export_state(self) -> State:
+        """Return the linear model, for a model file.
+
+        Returns
+        -------
+        dict of str to array-like
+            What `fit` takes as `state`.
+        """
+        return {
+            "means": self.mean_,
+            "coefficients": self.coef_,
+            "intercepts": self.intercept_,
+            "component_count": self.n_components_,
+        }
 
     def predict_proba(self, X: ArrayLike) -> FloatArray:
         """Return the class probabilities, in the order of `classes_`.

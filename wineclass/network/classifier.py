@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from wineclass.core.estimators import Seed, make_generator, restore_on_failure
 from wineclass.core.probabilities import fit_logit_scale
+from wineclass.core.state import State, read_array, read_floats, read_indices, read_number
 from wineclass.core.threads import limit_blas_threads
 from wineclass.core.validation import FloatArray, IndexArray, check_rows, encode_classes
 from wineclass.network import checks
@@ -156,6 +157,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         X_val: ArrayLike | None = None,
         y_val: ArrayLike | None = None,
         callback: Callable[[TrainingProgress], bool | None] | None = None,
+        *,
+        state: State | None = None,
     ) -> Self:
         """Train the network.
 
@@ -169,6 +172,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
             A validation set, which selects the epoch to keep. "br" trains on it instead.
         callback : callable, default=None
             Receives a `TrainingProgress` after each epoch, and returns True to stop training.
+        state : dict of str to array-like, default=None
+            The result of `export_state` after a fit on the same rows. It replaces the training.
         """
         checks.check_parameters(self)
         trainer, options = TRAINERS[self.trainer], checks.check_trainer_options(self)
@@ -181,7 +186,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
                 np.append(class_indices, validation[1]),
             )
             validation = None
-        self._network, self._codes = network, class_targets = self._build_network(X.shape[1])
+        network, class_targets = self._build_network(X.shape[1])
+        self._network, self._class_targets = network, class_targets
         checks.check_memory(self.trainer, network, len(X))
 
         is_softmax = isinstance(network.output, Softmax)
@@ -192,6 +198,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         self._input_layer = InputLayer(X)
         self.sources_, self.loss_name_ = network.sources, loss.name
         self.effective_parameters_: float | None = None
+        if state is not None:
+            return self._restore_state(state)
 
         def build_objective(
             X: FloatArray, class_indices: IndexArray, alpha: float = 0.0
@@ -229,6 +237,26 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
                 self.effective_parameters_ = system.count_effective_parameters(objective.alpha)
             return self._store_result(result, objective.alpha, *calibration)
 
+    def export_state(self) -> State:
+        """Return the weights, their calibration and the history of training, for a model file.
+
+        Returns
+        -------
+        dict of str to array-like
+            What `fit` takes as `state`.
+        """
+        check_is_fitted(self, "thetas_")
+        state = {
+            "weights": np.concatenate([theta.ravel() for theta in self.thetas_]),
+            "logit_scale": self._logit_scale,
+            "weight_decay": self.alpha_,
+            "effective_parameters": self.effective_parameters_,
+            "best_epoch": self.best_epoch_,
+            "stop_reason": self.stop_reason_,
+            **{f"losses/{name}": losses for name, losses in self.curves_.items()},
+        }
+        return {name: np.asarray(value) for name, value in state.items() if value is not None}
+
     def outputs(self, X: ArrayLike) -> FloatArray:
         """Return the activations of the output layer.
 
@@ -262,7 +290,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         outputs = self.outputs(X)
         if self._logit_scale is None:
             return outputs
-        return Softmax()(self._logit_scale * compute_class_scores(outputs.T, self._codes)).T
+        scores = compute_class_scores(outputs.T, self._class_targets)
+        return Softmax()(self._logit_scale * scores).T
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return the most probable class.
@@ -328,11 +357,28 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         self.n_epochs_, self.alpha_ = len(self.curves_["train"]) - 1, float(alpha)
         self.thetas_ = self._network.unpack_weights(weights.copy())
         self.thetas_[-1][:, 0] += self._offset
-        self._logit_scale = None
+        self._logit_scale: float | None = None
         if not isinstance(self._network.output, Softmax):
             rows = slice(None, None, 1 + len(X) // MAX_CALIBRATION_ROWS)
-            scores = compute_class_scores(self._compute_outputs(X[rows]), self._codes)
+            scores = compute_class_scores(self._compute_outputs(X[rows]), self._class_targets)
             self._logit_scale, _ = fit_logit_scale(scores.T, class_indices[rows], MAX_LOGIT_SCALE)
+        return self
+
+    def _restore_state(self, state: State) -> Self:
+        weights = read_floats(state, "weights", (self._network.weight_count,))
+        self.thetas_ = self._network.unpack_weights(weights)
+        is_softmax = isinstance(self._network.output, Softmax)
+        self._logit_scale = None if is_softmax else read_number(state, "logit_scale", low=0)
+        self.alpha_ = read_number(state, "weight_decay")
+        if "effective_parameters" in state:
+            self.effective_parameters_ = read_number(state, "effective_parameters")
+        names = ["train", "validation"] if "losses/validation" in state else ["train"]
+        self.curves_ = {
+            name: read_array(state, f"losses/{name}", (None,), "f").tolist() for name in names
+        }
+        self.n_epochs_ = len(self.curves_["train"]) - 1
+        self.best_epoch_ = int(read_indices(state, "best_epoch", (), self.n_epochs_ + 1))
+        self.stop_reason_ = read_array(state, "stop_reason", (), "U").item()
         return self
 
     def _compute_outputs(self, X: FloatArray) -> FloatArray:

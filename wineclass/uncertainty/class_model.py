@@ -171,6 +171,34 @@ class ClassModel:
         return residuals * is_tested, np.where(is_tested, variances, MISSING_VARIANCE)
 
 
+class ClassSettings(NamedTuple):
+    """What cross-validation chose for all classes. The defaults apply if it has too few rows."""
+
+    ridge: float = 1.0
+    pooling: float = POOLINGS[0]
+    scale: float = 1.0
+    degrees_of_freedom: float = 1.0
+    neighbor_scale: float = 1.0
+    neighbor_degrees_of_freedom: float = 1.0
+
+    def create_models(self, training: TrainingSet) -> list[ClassModel]:
+        """Return the classes of a training set, without any search."""
+        return self.apply_tails(ClassEstimator(training).create_models(self.ridge, self.pooling))
+
+    def apply_tails(self, models: list[ClassModel]) -> list[ClassModel]:
+        """Return the models with these scales and degrees of freedom."""
+        return [
+            replace(
+                model,
+                covariance=model.covariance.scale(self.scale),
+                degrees_of_freedom=self.degrees_of_freedom,
+                neighbor_covariance=model.neighbor_covariance.scale(self.neighbor_scale),
+                neighbor_degrees_of_freedom=self.neighbor_degrees_of_freedom,
+            )
+            for model in models
+        ]
+
+
 class ClassEstimator:
     """Estimates every class's mean and covariance from some training rows, for any ridge."""
 
@@ -230,11 +258,13 @@ class CrossValidatedModels:
 
     Attributes
     ----------
+    settings : ClassSettings
+        The shrinkage, scales and tails.
     models : list of ClassModel
         Fitted on all rows.
     held_out : list of HeldOutRows
         The same models without each fold.
-    classes, weights, table_indices : ndarray of shape (n_held_out,)
+    classes, weights, table_indices, is_control : ndarray of shape (n_held_out,)
         Of the rows in `held_out`, in order. A class's weights sum to its number of specimens.
     """
 
@@ -244,7 +274,7 @@ class CrossValidatedModels:
         is_control: NDArray[np.bool_] | None = None,
         is_calibrating: NDArray[np.bool_] | None = None,
     ) -> None:
-        self._is_control, self._folds = is_control, []
+        self._folds = []
         # With fewer degrees of freedom, the held-out rows have set the features' units themselves.
         freedom = len(np.unique(training.groups)) - len(training.class_slices)
         can_calibrate = freedom >= MIN_SPECIMENS - 1 or is_calibrating is not None
@@ -259,11 +289,17 @@ class CrossValidatedModels:
         weights = np.concatenate([part.weights for part in parts])
         groups = np.concatenate([part.groups for part in parts])
         self.weights = _normalize_weights(self.classes, weights, groups)
-        shrinkage = self._choose_shrinkage() if self._folds else (1.0, POOLINGS[0])
-        self.models = ClassEstimator(training).create_models(*shrinkage)
-        self.held_out = self._create_fold_models(*shrinkage)
+        self.is_control = np.zeros(len(self.classes), bool)
+        if is_control is not None:
+            self.is_control = is_control[self.table_indices]
+        self.settings, self.held_out = ClassSettings(), list[HeldOutRows]()
         if self._folds:
-            self._fit_tails()
+            shrinkage = self._choose_shrinkage()
+            self.held_out = self._create_fold_models(*shrinkage)
+            self.settings = ClassSettings(*shrinkage, *self._fit_tails())
+            for models in {id(part.models): part.models for part in self.held_out}.values():
+                models[:] = self.settings.apply_tails(models)
+        self.models = self.settings.create_models(training)
 
     def compute_held_out_scores(self) -> Scores:
         """Return `ClassModel.compute_scores` of every held-out row."""
@@ -271,15 +307,10 @@ class CrossValidatedModels:
         empty = Scores(np.zeros((0, 3)), np.zeros(0))
         return Scores(*map(np.concatenate, zip(empty, *parts, strict=True)))
 
-    def calibrate(
-        self, scores: Scores, statistic_weights: ArrayLike = 1, pooled: bool = False
-    ) -> ConformalCalibrator:
+    def calibrate(self, scores: Scores, statistic_weights: ArrayLike = 1) -> ConformalCalibrator:
         """Return the calibrator of any statistics of the held-out rows."""
-        is_control = np.zeros(len(self.classes), bool)
-        if self._is_control is not None:
-            is_control = self._is_control[self.table_indices]
-        rows = self.classes, self.weights, is_control
-        return ConformalCalibrator(scores, *rows, len(self.models), statistic_weights, pooled)
+        rows = self.classes, self.weights, self.is_control
+        return ConformalCalibrator(scores, *rows, len(self.models), statistic_weights)
 
     def _create_fold_models(self, ridge: float, pooling: float) -> list[HeldOutRows]:
         held_out = []
@@ -312,8 +343,8 @@ class CrossValidatedModels:
         squares, counts, log_determinants = np.hstack(parts)
         return float(self.weights @ (log_determinants + counts * np.log(squares + 1e-12)))
 
-    def _fit_tails(self) -> None:
-        """Scale every model, and set its degrees of freedom."""
+    def _fit_tails(self) -> tuple[float, float, float, float]:
+        """Return the scale and the degrees of freedom about the mean, then the nearest row."""
         fits, one_class = [], np.zeros_like(self.classes)
         for from_neighbor in False, True:
             parts = [
@@ -323,18 +354,7 @@ class CrossValidatedModels:
             squares, counts, _ = np.hstack(parts)
             fits.append(fit_student_t(squares, counts, one_class, self.weights, 1))
         ([scale], freedom), ([neighbor_scale], neighbor_freedom) = fits
-        fold_models = {id(part.models): part.models for part in self.held_out}
-        for models in self.models, *fold_models.values():
-            models[:] = [
-                replace(
-                    model,
-                    covariance=model.covariance.scale(scale),
-                    degrees_of_freedom=freedom,
-                    neighbor_covariance=model.neighbor_covariance.scale(neighbor_scale),
-                    neighbor_degrees_of_freedom=neighbor_freedom,
-                )
-                for model in models
-            ]
+        return scale, freedom, neighbor_scale, neighbor_freedom
 
 
 def measure_distances(

@@ -18,6 +18,7 @@ from wineclass.core import inputs
 from wineclass.core.estimators import restore_on_failure
 from wineclass.core.exceptions import InputError
 from wineclass.core.measurements import Measurements
+from wineclass.core.state import State
 from wineclass.core.text import format_names
 from wineclass.core.threads import get_thread_count, limit_blas_threads, run_in_blocks
 from wineclass.core.validation import (
@@ -42,8 +43,9 @@ from wineclass.uncertainty.mixture import KernelSetting, compute_log_posterior, 
 from wineclass.uncertainty.precision import get_block_size
 from wineclass.uncertainty.preparation import find_class_dependent_limits, prepare_training_set
 from wineclass.uncertainty.samples import ScaledSamples, WithinClassScaler
+from wineclass.uncertainty.state import SearchResults, decode_state, encode_state
 from wineclass.uncertainty.training import TrainingSet
-from wineclass.uncertainty.typicality import TypicalityModel
+from wineclass.uncertainty.typicality import TypicalityModel, calibrate_typicality
 
 MEASUREMENT_METADATA = ("errors", "limits", "error_covariances")
 
@@ -146,6 +148,7 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
         limits: Any = None,
         error_covariances: ArrayLike | None = None,
         is_control: ArrayLike | None = None,
+        state: State | None = None,
     ) -> Self:
         """Fit on a training table. A fit that fails leaves the estimator unchanged.
 
@@ -167,6 +170,8 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
             Correlated errors of the training values, as in `predict_proba`.
         is_control : array-like of shape (n_samples,), default=None
             Marks rows that were measured with the new batch. They calibrate its typicality.
+        state : dict of str to array-like, default=None
+            The result of `export_state` after a fit on the same rows. It replaces the searches.
 
         Examples
         --------
@@ -185,12 +190,30 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
             check_consistent_length(values, is_control)
         with limit_blas_threads():
             training = self._prepare_table(table, y, sample_weight, groups)
-            settings = self._search_settings(training)
+            if state is None:
+                settings = self._search_settings(training)
+                calibration = calibrate_typicality(training, is_control)
+            else:
+                results = decode_state(state, len(self.classes_))
+                settings, self._held_out, self._mixture_held_out, calibration = results
             self._ensemble = Ensemble(training, settings)
-            self._typicality = TypicalityModel(training, is_control)
+            self._typicality = TypicalityModel(training, calibration)
         self.shape_, self.smoothing_ = settings.kernel.shape, float(settings.kernel.smoothing)
         self.feature_ranking_ = np.argsort(-training.scaler.separation, kind="stable")
         return self
+
+    def export_state(self) -> State:
+        """Return what the searches of `fit` chose, for a model file.
+
+        Returns
+        -------
+        dict of str to array-like
+            What `fit` takes as `state`.
+        """
+        check_is_fitted(self)
+        settings, calibration = self._ensemble.settings, self._typicality.calibration
+        held_out = self._held_out, self._mixture_held_out
+        return encode_state(SearchResults(settings, *held_out, calibration))
 
     def refit(
         self,

@@ -1,12 +1,14 @@
 """Typicality: the p-value of a sample's distance from the classes that it may belong to."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from wineclass.core.validation import FloatArray
-from wineclass.uncertainty.class_model import DISTANCE_COUNT, CrossValidatedModels
-from wineclass.uncertainty.conformal import MIN_P_VALUE
+from wineclass.core.validation import FloatArray, IndexArray
+from wineclass.uncertainty.class_model import DISTANCE_COUNT, ClassSettings, CrossValidatedModels
+from wineclass.uncertainty.conformal import MIN_P_VALUE, ConformalCalibrator, Scores
 from wineclass.uncertainty.samples import ScaledSamples
 from wineclass.uncertainty.training import TrainingSet
 
@@ -15,17 +17,37 @@ from wineclass.uncertainty.training import TrainingSet
 MIN_LIKELIHOOD_RATIO = 0.02
 
 
+class TypicalityCalibration(NamedTuple):
+    """The class models' settings, and the held-out rows among which a sample is ranked."""
+
+    settings: ClassSettings
+    scores: Scores
+    classes: IndexArray
+    weights: FloatArray
+    is_control: NDArray[np.bool_]
+
+
+def calibrate_typicality(
+    training: TrainingSet, is_control: NDArray[np.bool_] | None = None
+) -> TypicalityCalibration:
+    """Cross-validate. `is_control` marks the original table's rows from the new batch."""
+    fitted = CrossValidatedModels(training, is_control)
+    scores = fitted.compute_held_out_scores().select(DISTANCE_COUNT)
+    rows = fitted.classes, fitted.weights, fitted.is_control
+    return TypicalityCalibration(fitted.settings, scores, *rows)
+
+
 class TypicalityModel:
-    """The class models of a training set, with their conformal calibration.
+    """The class models of a training set, with their conformal calibration."""
 
-    `is_control` marks the rows of the original table that were measured with the new batch.
-    """
-
-    def __init__(self, training: TrainingSet, is_control: NDArray[np.bool_] | None = None) -> None:
-        fitted = CrossValidatedModels(training, is_control)
-        self.models = fitted.models
-        self._calibrator = fitted.calibrate(
-            fitted.compute_held_out_scores().select(DISTANCE_COUNT), pooled=True
+    def __init__(
+        self, training: TrainingSet, calibration: TypicalityCalibration | None = None
+    ) -> None:
+        self.calibration = calibration or calibrate_typicality(training)
+        settings, scores, classes, weights, is_control = self.calibration
+        self.models = settings.create_models(training)
+        self._calibrator = ConformalCalibrator(
+            scores, classes, weights, is_control, len(self.models), pooled=True
         )
 
     def compute_p_values(self, k: int, samples: ScaledSamples) -> FloatArray:
