@@ -138,18 +138,20 @@ def test_banner_appears_when_the_kernel_dies(create_visitor):
         assert_disconnected(visitor)
 
 
-def test_banner_appears_under_jupyter_server(create_visitor, tmp_path):
+def test_reload_ends_its_kernel_and_banner_appears_under_jupyter_server(create_visitor):
     """Binder runs Voila as an extension, which finds the template in Jupyter's data path."""
-    (tmp_path / "voila/templates").mkdir(parents=True)
-    (tmp_path / "voila/templates/wineclass").symlink_to(ROOT / "wineclass/ui/template")
     port, prefix = find_free_port(), "/user/visitor/"
     command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", f"--port={port}"]
     command += [f"--ServerApp.base_url={prefix}", "--IdentityProvider.token=binder"]
-    env = os.environ | {"JUPYTER_PATH": str(tmp_path)}
+    env = os.environ | {"JUPYTER_PATH": str(ROOT / "wineclass/ui/jupyter")}
     with run_process(command, cwd=ROOT, env=env) as (process, _):
         url = f"http://127.0.0.1:{port}{prefix}voila/render/dashboards/app.ipynb?token=binder"
         visitor = open_neighbors(create_visitor, url)
         assert_responsive(visitor, "cityblock")
+        [kernel] = find_kernels(process)
+        visitor.tab.reload()
+        visitor.wait_until_idle()
+        assert wait_until(lambda: not is_alive(kernel), timeout=30)
         process.terminate()
         assert_disconnected(visitor)
 

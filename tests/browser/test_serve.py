@@ -79,8 +79,10 @@ def test_serve_opens_the_browser_with_a_single_use_ticket(tmp_path):
         assert fetch_url(opened.read_text()).headers["Location"] == "/"
 
 
-def test_serve_classroom_accepts_any_host_but_needs_the_token():
-    with run_server("--classroom") as (_, url):
+def test_serve_classroom_needs_the_token_and_raises_the_open_file_limit():
+    with_macos_limit = ["sh", "-c", 'ulimit -S -n 256 && exec "$@"', "sh", *WINECLASS]
+    with run_server("--classroom", wineclass=with_macos_limit) as (process, url):
+        assert process.rlimit(psutil.RLIMIT_NOFILE)[0] == 4096
         assert fetch_url(url, Host="classroom.example").status == 200
         assert fetch_url(url.partition("?")[0], Host="classroom.example").status == 302
 

@@ -42,17 +42,21 @@ from wineclass.ui import TABLE_VARIABLE
 def command(
     file: Path | None, no_browser: bool, reading: dict[str, Any], **server_options: Any
 ) -> None:
-    """Open the web app, on the wines or on FILE (a table, spectra or a .wcm model file)."""
+    """Open the web app, on the wines or on FILE (a table, spectra or a .wcm model file).
+
+    If FILE is a notebook (.ipynb), such as a lesson that you have edited, it is served instead.
+    """
     # jsonschema's optional IRI checker, which the server never uses, takes 2 s to import.
     sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     from wineclass.ui.server import run_server
 
     os.environ.pop(TABLE_VARIABLE, None)
-    if file is not None:
+    notebook = file.resolve() if file and file.suffix == ".ipynb" else None
+    if file and not notebook:
         from wineclass.ui.app import check_served_file
 
         name = file.name or file.resolve().name  # "." has no name of its own
         table = {"file": str(file.resolve()), "name": name, **reading}
         check_served_file(**table)  # a bad file is refused here, not on every page
         os.environ[TABLE_VARIABLE] = json.dumps(table, default=asdict)
-    run_server(open_browser=not no_browser, **server_options)
+    run_server(notebook=notebook, open_browser=not no_browser, **server_options)

@@ -1,34 +1,20 @@
 """The lifetime of the web app's kernels: one per visitor, and a spare for the next visitor."""
 
-import sys
+import asyncio
 import time
 from typing import Any
 
-from jupyter_server.services.kernels.kernelmanager import (
-    AsyncMappingKernelManager,
-    ServerKernelManager,
-)
+from jupyter_server import CallContext
+from jupyter_server.services.kernels.kernelmanager import AsyncMappingKernelManager
+from tornado.ioloop import IOLoop
+from tornado.web import HTTPError
 from traitlets import Integer
 
-USE_FORK = sys.platform == "linux"  # Windows has no fork, and macOS's libraries do not survive one
+from wineclass.ui.provisioners import APP_MODULE
+
 PAGE_LOAD_TIMEOUT = 120  # seconds during which a page that is loading counts as connected
 EVICTION_TIMEOUT = 120  # seconds disconnected, after which a full server may reassign a session
-
-
-class AppKernelManager(ServerKernelManager):
-    """Manages one kernel."""
-
-    async def _async_pre_start_kernel(self, **kwargs: Any) -> Any:
-        if USE_FORK:
-            from wineclass.ui.forking import ForkProvisioner
-
-            self.provisioner = ForkProvisioner(kernel_spec=self.kernel_spec, parent=self)
-        # IPython's history is a SQLite file, for which simultaneous kernels would contend.
-        arguments = ["--HistoryManager.enabled=False"]
-        return await super()._async_pre_start_kernel(extra_arguments=arguments, **kwargs)
-
-    async def _async_interrupt_kernel(self) -> None:
-        """Skip the SIGINT that precedes a shutdown: workers would each print a traceback."""
+SPARE_DELAY = 2  # seconds; the next spare kernel starts after this visitor's page has loaded
 
 
 class VisitorKernelManager(AsyncMappingKernelManager):
@@ -42,39 +28,20 @@ class VisitorKernelManager(AsyncMappingKernelManager):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._last_seen: dict[str, float] = {}  # monotonic time, by the id of a visitor's kernel
+        self._spare_id = ""
+        self._start_lock = asyncio.Lock()
+        IOLoop.current().add_callback(self._start_spare)
 
-    async def start_kernel(self, **kwargs: Any) -> str:  # type: ignore[override]
-        kernel_id = await super().start_kernel(**kwargs)
-        if kwargs["env"]["VOILA_PREHEAT"] == "False":
-            self._add_visitor(kernel_id)
+    async def start_kernel(self, **_: Any) -> str:  # type: ignore[override]
+        """Return the id of a new visitor's kernel, or raise status 503 if the server is full."""
+        async with self._start_lock:
+            if len(self._last_seen) >= self.max_visitors:
+                await self._evict_visitor()
+            kernel_id = self._spare_id if await self._has_spare() else await self._launch_kernel()
+            self._spare_id = ""
+            self._last_seen[kernel_id] = time.monotonic() + PAGE_LOAD_TIMEOUT
+        IOLoop.current().call_later(SPARE_DELAY, self._start_spare)
         return kernel_id
-
-    def claim_spare_kernel(self) -> bool:
-        """Count the spare kernel as a visitor's, if one is running; return whether one is."""
-        for pool in self._pools.values():  # type: ignore[attr-defined]
-            if pool and pool[0].done():
-                if (kernel_id := pool[0].result()["kernel_id"]) in self:
-                    self._add_visitor(kernel_id)
-                    return True
-                pool.clear()  # the spare kernel has died
-                self.fill_if_needed(notebook_name=self.notebook_path)  # type: ignore[attr-defined]
-        return False
-
-    async def admit_visitor(self, previous_kernel_id: str | None) -> bool:
-        """Return whether one more visitor fits, evicting a replaced or abandoned kernel if needed.
-
-        `previous_kernel_id` is the kernel of the tab that is being reloaded, if any.
-        """
-        if len(self._last_seen) < self.max_visitors:
-            return True
-        if previous_kernel_id in self._last_seen:
-            kernel_id = previous_kernel_id
-        else:
-            kernel_id = max(self._last_seen, key=self._get_disconnected_seconds)
-            if self._get_disconnected_seconds(kernel_id) < EVICTION_TIMEOUT:
-                return False
-        await self.shutdown_kernel(kernel_id)
-        return True
 
     def notify_disconnect(self, kernel_id: str) -> None:
         super().notify_disconnect(kernel_id)
@@ -96,10 +63,30 @@ class VisitorKernelManager(AsyncMappingKernelManager):
         self._last_seen.pop(kernel_id, None)  # also called for a kernel that has died
         return super().remove_kernel(kernel_id)
 
-    def _add_visitor(self, kernel_id: str) -> None:
-        self._last_seen[kernel_id] = time.monotonic() + PAGE_LOAD_TIMEOUT
+    async def _launch_kernel(self, *arguments: str) -> str:
+        # IPython's history is a SQLite file, for which simultaneous kernels would contend.
+        extra_arguments = ["--HistoryManager.enabled=False", *arguments]
+        return await super().start_kernel(path="", extra_arguments=extra_arguments)
+
+    async def _has_spare(self) -> bool:
+        return self._spare_id in self and await self.is_alive(self._spare_id)
+
+    async def _start_spare(self) -> None:
+        async with self._start_lock:
+            if not await self._has_spare():
+                preload = f"--IPKernelApp.exec_lines=import {APP_MODULE}"
+                self._spare_id = await self._launch_kernel(preload)
+
+    async def _evict_visitor(self) -> None:
+        """Shut down the kernel of the tab that is reloading, or else of an abandoned tab."""
+        kernel_id = CallContext.get(CallContext.JUPYTER_HANDLER).get_cookie("wineclass-unloading")
+        if kernel_id not in self._last_seen:
+            kernel_id = max(self._last_seen, key=self._get_disconnected_seconds)
+            if self._get_disconnected_seconds(kernel_id) < EVICTION_TIMEOUT:
+                raise HTTPError(503, "its limit of open tabs (%d)", self.max_visitors)
+        await self.shutdown_kernel(kernel_id)
 
     def _get_disconnected_seconds(self, kernel_id: str) -> float:
-        if kernel_id not in self._last_seen or self._kernel_connections.get(kernel_id):
+        if kernel_id not in self._last_seen or self.kernel_model(kernel_id)["connections"]:
             return 0
         return time.monotonic() - self._last_seen[kernel_id]

@@ -39,4 +39,4 @@ class NativeKernelSpecManager(KernelSpecManager):
     def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
         if kernel_name != NATIVE_KERNEL_NAME:
             return super().get_kernel_spec(kernel_name)
-        return KernelSpecManager(kernel_dirs=[]).get_kernel_spec(kernel_name)
+        return KernelSpecManager(parent=self, kernel_dirs=[]).get_kernel_spec(kernel_name)

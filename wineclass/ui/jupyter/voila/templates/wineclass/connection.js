@@ -10,10 +10,16 @@ const MESSAGES = {
   failed: "Part of the app could not be downloaded. Reload to try again.",
 };
 const [main, banner] = document.querySelectorAll("main, #wc-connection");
-const getXsrfToken = () => document.cookie.match(/\b_xsrf=([^;]*)/)?.[1] ?? "";
 const widget = new KernelWidget();
 let isSynchronized = false;
 let endStatus = null;
+
+// Tornado accepts a POST that repeats this cookie, which Voila's page handler does not set.
+function getXsrfToken() {
+  const readCookie = () => document.cookie.match(/\b_xsrf=([^;]*)/)?.[1];
+  if (!readCookie()) document.cookie = `_xsrf=${crypto.getRandomValues(new Uint32Array(4)).join("-")}; path=${baseUrl}; samesite=strict`;
+  return readCookie() ?? "";
+}
 
 function showStatus(status) {
   status = endStatus ?? status;
