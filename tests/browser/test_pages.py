@@ -190,3 +190,21 @@ def test_upload_is_private_to_its_visitor(server, visitor, create_visitor, tmp_p
     other.wait_until_idle()
     assert other.get_summary().startswith("178 samples")
     assert "big.csv" not in other.tab.content()
+
+
+def test_network_playback_pauses_at_once_on_a_slow_browser(visitor):
+    visitor.open_page("Network")
+    visitor.open_view("Decision regions")
+    visitor.select_option("Trainer", "gd: Gradient descent")
+    slider, note = visitor.page.get_by_label("Epoch", exact=True), visitor.page.locator(".wc-note")
+    session = visitor.context.new_cdp_session(visitor.tab)
+    session.send("Emulation.setCPUThrottlingRate", {"rate": 6})
+    visitor.page.get_by_role("button", name="Play", exact=True).click()
+    assert wait_until(lambda: 20 < int(slider.input_value()) < 700)
+    visitor.page.get_by_role("button", name="Pause").click()
+    epoch = int(slider.input_value())
+    visitor.wait_until_idle()
+    assert f"after epoch {epoch};" in note.inner_text()
+    visitor.page.get_by_role("button", name="Step ›").click()
+    visitor.wait_until_idle()
+    assert f"after epoch {epoch + 1};" in note.inner_text()

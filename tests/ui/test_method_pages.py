@@ -7,7 +7,7 @@ import pytest
 from _plotly_utils import png
 from numpy.testing import assert_allclose
 from sklearn.decomposition import PCA
-from sklearn.metrics import confusion_matrix, silhouette_score
+from sklearn.metrics import confusion_matrix, log_loss, silhouette_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -217,16 +217,52 @@ def test_network_controls_reach_the_classifier(user):
     assert_allclose(user.get_numbers("curves")["train"], classifier.curves_["train"])
 
 
-@pytest.mark.slow
-def test_network_regions_change_at_each_epoch_in_slow_motion(user, monkeypatch):
-    monkeypatch.setattr(network, "SLOW_EPOCH_SECONDS", 0)
-    view, contents = open_view(user, "Network", REGIONS, max_epochs=4), []
-    card, set_result = view.cards["regions"], view.cards["regions"].set_result
-    monkeypatch.setattr(
-        card, "set_result", lambda content: (contents.append(content), set_result(content=content))
-    )
-    user.set_controls(slow_motion=True)
-    assert len(set(contents)) >= 4
+@pytest.mark.parametrize("max_weights", [network.MAX_HISTORY_WEIGHTS, 400])
+def test_network_player_shows_the_weights_of_an_epoch(script_user, monkeypatch, max_weights):
+    monkeypatch.setattr(network, "MAX_HISTORY_WEIGHTS", max_weights)
+    user = script_user
+    user.upload_table(make_table(missing_fraction=0.05))
+    view = user.open_page("Network", max_epochs=12)
+    curves = user.get_numbers("curves")
+    view.player.receive_message(value=6)
+    user.assert_complete()
+    epoch = 5 if max_weights == 400 else 6  # 400 weights are those of 4 epochs
+    assert view.summary.note.startswith(f"These are the weights after epoch {epoch};")
+    assert (view.player.bounds, view.player.drawn_value) == ((0, 12), 6)
+    variables, output = user.run_script()
+    assert str(user.get_numbers("confusion")) in output
+    # The weights are those of that epoch if they give its point of the validation curve.
+    model, validation = variables["model"], user.state.split.validation
+    probabilities = model.predict_proba(validation)
+    assert log_loss(validation.y, probabilities) == pytest.approx(curves["validation"][epoch])
+    outputs = user.get_numbers("diagram").query("layer == 2")["a"]
+    assert_allclose(outputs, model.predict_proba(user.state.split.test)[0])
+
+
+def test_network_epoch_is_shared_by_the_views_until_the_network_changes(user):
+    user.select_table("moons")
+    user.open_page("Network").player.receive_message(value=2)
+    view = open_view(user, "Network", REGIONS)
+    assert view.player.value == 2
+    early = view.cards["regions"].content, view.cards["neurons"].content
+    view.player.receive_message(value=0)
+    assert user.view.cards["regions"].content not in early
+    assert view.cards["neurons"].content not in early
+    view.player.receive_message(value=2)
+    assert user.set_controls(neurons=3).player.value == 0
+
+
+@pytest.mark.parametrize("kind", ["pattern", "cascade"])
+def test_network_neuron_maps_match_the_forward_pass(user, kind):
+    user.select_table("moons")
+    open_view(user, "Network", REGIONS, network=kind, layers=2, neurons=3, max_epochs=5)
+    classifier = user.run_script()[0]["model"].classifier
+    table = user.get_numbers("neurons").iloc[::100]
+    for _, row in table.iterrows():
+        _, first, second, _ = classifier.trace(row[user.state.data.features].to_numpy())
+        assert_allclose(row.iloc[2:], [*first.a, *second.a])
+    labels = user.get_content("neurons")["figure"]["data"][0]["text"]
+    assert labels == ["1.1", "1.2", "1.3", "2.1", "2.2", "2.3"]
 
 
 def test_study_normalized_mahalanobis_matches_the_neighbors_page(user):

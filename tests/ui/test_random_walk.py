@@ -21,7 +21,7 @@ from wineclass.uncertainty import class_model
 
 ACTION_COUNT = 300
 FAST_METHODS = "Neighbors (euclidean)", "Linear discriminant"
-SLOW_CONTROLS = {"part", "tune", "search_steps", "neurons", "repeats", "trainer", "slow_motion"}
+SLOW_CONTROLS = {"part", "tune", "search_steps", "neurons", "repeats", "trainer"}
 SLOW_CONTROLS |= {"max_epochs", "table_index"}
 # The walk tests the state, not the precision of results, so each computation can be smaller.
 SMALL_CONSTANTS = {

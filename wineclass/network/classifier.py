@@ -335,6 +335,31 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         pairs = zip([row.T, *sums], [*layer_inputs, outputs], strict=True)
         return [Layer(z[:, 0].copy(), a[-len(z) :, 0].copy()) for z, a in pairs]
 
+    def compute_activations(self, X: ArrayLike) -> list[FloatArray]:
+        """Return the activations of the hidden neurons.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The samples.
+
+        Returns
+        -------
+        list of ndarray of shape (n_samples, n_units)
+            One array per hidden layer.
+
+        Examples
+        --------
+        >>> import wineclass as wc
+        >>> model = wc.NetworkClassifier((4, 3), random_state=0).fit([[0], [1]], ["a", "b"])
+        >>> [layer.shape for layer in model.compute_activations([[0.2], [0.7]])]
+        [(2, 4), (2, 3)]
+        """
+        check_is_fitted(self, "thetas_")
+        inputs = self._input_layer(check_rows(self, X, fitting=False))
+        *hidden_sums, _ = self._network.forward(self.thetas_, inputs).sums
+        return [self._network.hidden(sums).T for sums in hidden_sums]
+
     def _build_network(self, feature_count: int) -> tuple[Network, FloatArray]:
         """Return the architecture, and the target outputs of each class."""
         kind, target, class_count = NETWORKS[self.network], TARGETS[self.target], len(self.classes_)

@@ -96,9 +96,9 @@ class View:
         }
         cards = Box(channel, "wc-cards", *self.cards.values(), style=layout)
         self.footer = Form(channel, self.update_settings, "wc-next-step")
-        results = Box(channel, "wc-results", self.summary, cards, self.footer)
+        self.results = Box(channel, "wc-results", self.summary, cards, self.footer)
         page, title = (name.lower().replace(" ", "-") for name in (self.page, self.title))
-        self.box = Box(channel, f"wc-page wc-page-{page} wc-view-{title}", self.form, results)
+        self.box = Box(channel, f"wc-page wc-page-{page} wc-view-{title}", self.form, self.results)
 
     @classmethod
     def is_default(cls, state: AppState) -> bool:

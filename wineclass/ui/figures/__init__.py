@@ -14,7 +14,7 @@ from wineclass.ui.figures.features import (
     plot_scores,
     plot_spectra,
 )
-from wineclass.ui.figures.network import learning_curves, network_diagram
+from wineclass.ui.figures.network import learning_curves, network_diagram, plot_neuron_maps
 from wineclass.ui.figures.regions import plot_regions
 from wineclass.ui.figures.samples import clusters, feature_pair, heatmaps, plot_silhouettes
 from wineclass.ui.figures.scores import (
@@ -55,6 +55,7 @@ __all__ = [
     "plot_distributions",
     "plot_importances",
     "plot_loadings",
+    "plot_neuron_maps",
     "plot_purity_curve",
     "plot_regions",
     "plot_residuals",

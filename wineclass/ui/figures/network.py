@@ -1,11 +1,13 @@
-"""Figures of a network: its learning curves, and one sample's forward pass."""
+"""Figures of a network: its learning curves, one sample's forward pass, and its neurons."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from plotly.colors import hex_to_rgb
 
+from wineclass.ui.figures.raster import add_background
 from wineclass.ui.figures.style import (
     ACCENT_COLOR,
     DIVERGING,
@@ -25,12 +27,16 @@ from wineclass.ui.figures.style import (
 
 MAX_UNITS = 13
 MAX_LINES = 90  # between two layers; more lines cannot be distinguished
+MAX_MAPS = 24  # of all hidden layers together; with more, each is too small to read
 SIGN_COLORS = {1: "140,29,64", -1: "33,102,172"}
 
 
 @Figure
 def learning_curves(
-    curves: Mapping[str, Sequence[float]], best_epoch: int | None = None, loss: str = "loss"
+    curves: Mapping[str, Sequence[float]],
+    best_epoch: int | None = None,
+    loss: str = "loss",
+    current_epoch: int | None = None,
 ) -> FigureSpec:
     """Plot the loss at each epoch, on a log scale.
 
@@ -42,6 +48,8 @@ def learning_curves(
         An epoch to mark.
     loss : str, default="loss"
         The title of the y axis.
+    current_epoch : int, default=None
+        An epoch to mark with a vertical line.
 
     Returns
     -------
@@ -72,6 +80,10 @@ def learning_curves(
         )
     # Over one or two decades plotly labels every digit, and those labels overlap.
     values = np.concatenate([*curves.values()])
+    if current_epoch is not None:
+        style = {"mode": "lines", "showlegend": False, "hoverinfo": "skip"}
+        limits = [values.min(), values.max()]
+        traces.append(build_line([current_epoch] * 2, limits, "epoch", NEUTRAL_COLOR, **style))
     ticks = {"dtick": "D2"} if 4 * values.min() < values.max() < 200 * values.min() else {}
     return build_spec(
         traces,
@@ -160,6 +172,63 @@ def network_diagram(
         right=max(compute_margin(network.classes_, 14), 70) + 100,
         bottom=34,
     )
+
+
+@Figure
+def plot_neuron_maps(activations: Sequence[NDArray[np.float64]]) -> FigureSpec:
+    """Plot a small map of each hidden neuron's activation. A wide layer shows its first neurons.
+
+    Parameters
+    ----------
+    activations : sequence of ndarray of shape (size * size, n_units)
+        `NetworkClassifier.compute_activations` on a square grid, ordered by y and then x.
+
+    Returns
+    -------
+    plotly.graph_objects.Figure
+
+    Examples
+    --------
+    >>> figure = plot_neuron_maps([np.linspace(-1, 1, 32).reshape(16, 2)])
+    """
+    layers = [layer[:, : MAX_MAPS // len(activations)] for layer in activations]
+    size, unit_counts = round(len(layers[0]) ** 0.5), [layer.shape[1] for layer in layers]
+    # The card is about twice as wide as high. Each layer starts a new row.
+    column_count = min(max(unit_counts), int(np.ceil(np.sqrt(2.5 * sum(unit_counts)))))
+    width, height = size + size // 8, size + size // 3  # of a map with its gap and its label
+    row_count = sum(-(-count // column_count) for count in unit_counts)
+    shades = np.full((row_count * height, column_count * width), np.nan)
+    x, y, names, row = [], [], [], row_count
+    for layer_number, layer in enumerate(layers, start=1):
+        scaled = layer / np.abs(layer).max(axis=0).clip(min=1)  # only ReLU exceeds 1
+        for unit_index, values in enumerate(scaled.T):
+            column = unit_index % column_count
+            if column == 0:
+                row -= 1
+            left, bottom = column * width, row * height
+            shades[bottom : bottom + size, left : left + size] = values.reshape(size, size)
+            x.append(left + size / 2)
+            y.append(bottom + (size + height) / 2)
+            names.append(f"{layer_number}.{unit_index + 1}" if len(layers) > 1 else unit_index + 1)
+    labels = build_line(x, y, "neurons", mode="text", text=list(map(str, names)), hoverinfo="skip")
+    figure = build_spec(
+        [labels | {"textfont": {"size": 10, "color": MUTED_TEXT_COLOR}, "cliponaxis": False}],
+        xaxis=build_axis(visible=False),
+        yaxis=build_axis(visible=False),
+        left=10,
+        right=4,
+        top=4,
+        bottom=8,
+    )
+    add_background(figure, _map_colors(shades), [(0, shades.shape[1]), (0, shades.shape[0])])
+    return figure
+
+
+def _map_colors(shades: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the RGB values of the diverging scale from -1 to 1. NaN is white."""
+    stops = np.linspace(-1, 1, len(DIVERGING))
+    channels = np.transpose([hex_to_rgb(color) for _, color in DIVERGING])
+    return np.nan_to_num(np.dstack([np.interp(shades, stops, each) for each in channels]), nan=255)
 
 
 def _compute_heights(unit_count: int) -> NDArray[np.float64]:

@@ -41,15 +41,20 @@ class Plane:
         X = scripts.pd.DataFrame(values, rows.X.index, rows.X.columns)
         return scripts.replace(rows, X=X, source=None).assign_to(name)
 
-    def assess_grid(
-        self, model: Recorded, size: int, chunk_rows: int, checkpoint: Callable[[float], object]
-    ) -> Recorded:
-        """Return the model's results on `size` × `size` points, indexed by y and x."""
+    def build_grid(self, size: int) -> tuple[Recorded, Recorded]:
+        """Return an index of `size` × `size` points, by y and then x, and the sample at each."""
         x, y = (scripts.np.linspace(low, high, size) for low, high in self.bounds)
         index = scripts.pd.MultiIndex.from_product([y, x], names=self.points.features[::-1])
         index = index.assign_to("grid")
         coordinates = scripts.np.column_stack([index.get_level_values(i) for i in (1, 0)])
-        rows, chunks = self.build_rows(coordinates.assign_to("coordinates")), []
+        return index, self.build_rows(coordinates.assign_to("coordinates"))
+
+    def assess_grid(
+        self, model: Recorded, size: int, chunk_rows: int, checkpoint: Callable[[float], object]
+    ) -> Recorded:
+        """Return the model's results on `size` × `size` points, indexed by y and x."""
+        index, rows = self.build_grid(size)
+        chunks = []
         for start in range(0, size**2, chunk_rows):
             checkpoint(start / size**2)
             chunks.append(model.value.assess(rows.value.take(slice(start, start + chunk_rows))))

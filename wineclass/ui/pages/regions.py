@@ -33,7 +33,7 @@ class RegionsView(ClassifierView):
     def add_controls(self, form: Form, state: AppState) -> None:
         self.add_method_controls(form, state)
         self.add_axis_controls(form, state, len(state.data.features) > 2)
-        plane, bounds = self._get_plane(state, form.values), (-MAX_COORDINATE, MAX_COORDINATE)
+        plane, bounds = self.get_plane(state, form.values), (-MAX_COORDINATE, MAX_COORDINATE)
         for axis, name, value, limits in zip(
             "xy", plane.points.features, plane.position, plane.bounds, strict=True
         ):
@@ -70,7 +70,7 @@ class RegionsView(ClassifierView):
         self.show_result(state, settings, evaluation, self.checkpoint)
 
     def click_regions(self, x: float, y: float) -> None:
-        plane = self._get_plane(self.store.state, self.form.values)
+        plane = self.get_plane(self.store.state, self.form.values)
         names = [f"sample {name}" for name in plane.points.features]
         coordinates = map(_round_coordinate, (x, y), plane.bounds, strict=True)
         self.update_settings(**dict(zip(names, coordinates, strict=True)))
@@ -81,12 +81,13 @@ class RegionsView(ClassifierView):
         settings: Settings,
         evaluation: SplitResult,
         checkpoint: Callable[[float], object],
+        note: str = "",
     ) -> None:
         """Show the regions, and the summary with its script."""
         sentence, *results = self.show_regions(state, settings, evaluation.model, checkpoint)
         self.summary.show_text(
             f"{sentence} {format_accuracy(evaluation.confusion.value)}",
-            format_region_note(state),
+            f"{note} {format_region_note(state)}".strip(),
             format_script(evaluation.confusion, *results),
         )
 
@@ -98,7 +99,7 @@ class RegionsView(ClassifierView):
         checkpoint: Callable[[float], object],
     ) -> tuple[str, Recorded, Recorded]:
         """Show the placed sample's prediction and the regions; return both after a sentence."""
-        plane = self._get_plane(state, settings)
+        plane = self.get_plane(state, settings)
         position = _get_position(plane, settings)
         prediction = model.predict_with_probabilities(plane.build_rows(position[None], "sample"))
         labels, probabilities = prediction.value
@@ -126,7 +127,7 @@ class RegionsView(ClassifierView):
         numbers = grid.swaplevel().reset_index(allow_duplicates=True)
         self.cards["regions"].show_chart(title, figure, numbers, pointer="point")
 
-    def _get_plane(self, state: AppState, settings: Settings) -> Plane:
+    def get_plane(self, state: AppState, settings: Settings) -> Plane:
         is_positive = "metric" in settings and METRICS[settings["metric"]].nonnegative
         return build_median_plane(
             state, (settings["x"], settings["y"]), settings["components"], is_positive

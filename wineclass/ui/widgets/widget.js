@@ -1,7 +1,7 @@
 // The widget's entry point, which anywidget and the web app's template both load.
 const RENDERERS = {
   box: renderBox, button: renderButton, card: renderCard, checkbox: renderCheckbox, checklist: renderChecklist,
-  download: renderDownload, editor: renderEditor, menu: renderMenu, number: renderNumber, priors: renderPriors,
+  download: renderDownload, editor: renderEditor, menu: renderMenu, number: renderNumber, player: renderPlayer, priors: renderPriors,
   slider: renderSlider, summary: renderSummary, tabs: renderTabs, textbox: renderTextBox, upload: renderUpload,
 };
 // These run once per component, however many outputs show the widget.
