@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.uncertainty.conditions import CONDITIONS, HeldOutPredictions
+from wineclass.uncertainty.conformal import compute_survival
 from wineclass.uncertainty.mixture import compute_log_posterior
 
 VERDICTS = pd.Index(["clear", "ambiguous", "none"])
@@ -59,22 +60,24 @@ def compute_clear_thresholds(
 def compute_plausible_thresholds(held_out: HeldOutPredictions | None, n_classes: int) -> FloatArray:
     """Return conformal bounds on the normalized log likelihood, of shape (3, n_classes).
 
-    A new sample of a class scores below the ⌊α (n + 1)⌋-th lowest of its n held-out scores with
-    probability at most α (Sadinle, Lei and Wasserman 2019).
+    A class is ruled out where a sample's p-value among the class's held-out rows is below
+    `MISS_RATE` (Sadinle, Lei and Wasserman 2019).
     """
     max_threshold = np.log(MAX_PLAUSIBLE_RATIO / n_classes)
     thresholds = np.full((len(CONDITIONS), n_classes), max_threshold)
     if held_out is None:
         return thresholds
+    candidates = np.geomspace(MIN_LOG_LIKELIHOOD, max_threshold, 100)  # in steps of about 3%
     for condition, k in np.ndindex(thresholds.shape):
         is_own = (held_out.conditions == condition) & (held_out.classes == k)
-        scores = np.sort(held_out.log_likelihoods[is_own, k])
-        rank = MISS_RATE * (len(scores) + 1)
-        if rank >= 1:
-            thresholds[condition, k] = min(scores[int(rank) - 1], max_threshold)
-        else:  # too few rows for this quantile, so an exponential tail extends the lowest score
-            thresholds[condition, k] = scores.min(initial=max_threshold) + np.log(rank)
-    return np.maximum(thresholds, MIN_LOG_LIKELIHOOD)
+        scores = -held_out.log_likelihoods[is_own, k].clip(MIN_LOG_LIKELIHOOD)
+        if MISS_RATE * (len(scores) + 1) < 1:
+            # Too few rows for this quantile, and their spread near 0 says nothing of the tail. So
+            # both ends of the range that is never ruled out count as rows.
+            scores = np.r_[scores, 0, -max_threshold]
+        p_values = compute_survival(-candidates, scores, np.ones(len(scores)))
+        thresholds[condition, k] = candidates[p_values <= MISS_RATE].max(initial=MIN_LOG_LIKELIHOOD)
+    return thresholds
 
 
 def assign_verdicts(
