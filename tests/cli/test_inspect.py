@@ -39,7 +39,8 @@ def test_inspect_report(inspect):
         "        2  Åsa",
         "",
         "Notes",
-        "  - Left out as other labels: “color”.",
+        "  - 1 unused text column, which “Use text columns” in the app, --text-features or"
+        " text_features=True would use as categorical features: “color”.",
         "  - The labels “Bo”, “bo” are one class, “Bo”.",
         "  - “?” is treated as missing: 1 cell of “Zn” (row 2).",
     ]

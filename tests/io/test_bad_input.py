@@ -52,7 +52,7 @@ NOISE = np.random.default_rng(0).bytes(5000)
         (GOOD, {"label": "kind"}, "no column “kind”; choose from “x”, “y”"),
         (GOOD, {"roles": {"x": "colour"}}, "“colour” is not a role"),
         (GOOD, {"roles": {"x": "id", "y": "id"}}, "only one of “x”, “y” can be the id"),
-        (GOOD, {"roles": {"class": "feature"}}, "“class” holds no numbers"),
+        (GOOD, {"roles": {"class": "weight"}}, "“class” holds no numbers"),
         (GOOD, {"roles": {"x": "error"}}, "“x” belong to no feature"),
         (GOOD, {"roles": dict.fromkeys("xyz", "ignored")}, "no column of measurements"),
         (GOOD, {"encoding": "klingon"}, "“klingon” is not an encoding"),

@@ -11,7 +11,7 @@ from wineclass.cli.model_options import combine_options
 POSITIVE_NUMBER = click.FloatRange(0, min_open=True)
 ROLE_OPTIONS = {  # flag: role, help
     "--id": ("id", "The column that names the samples."),
-    "--feature": ("feature", "A column to use as a feature."),
+    "--feature": ("feature", "A column to use as a feature. Text becomes categorical."),
     "--error-column": ("error", "A column of errors for the feature to its left."),
     "--weight": ("weight", "The column of training weights."),
     "--ignore": ("ignored", "A column to leave out."),
@@ -24,6 +24,11 @@ ERROR_OPTIONS = {  # flag: field of ErrorColumn, metavar, help
 KEYWORD_OPTIONS: dict[str, dict[str, Any]] = {  # each is a keyword of read_table
     "--label": {"metavar": "COLUMN", "help": "The column of classes."},
     "--group": {"metavar": "COLUMN", "help": "The column that replicates have in common."},
+    "--text-features": {
+        "is_flag": True,
+        "default": None,
+        "help": "Use the text columns that have few levels as categorical features.",
+    },
     "--coverage-factor": {
         "metavar": "K",
         "type": POSITIVE_NUMBER,

@@ -2,12 +2,13 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from wineclass.core.exceptions import InputError
 from wineclass.core.text import quote_text
@@ -76,6 +77,34 @@ class CategoryLevels:
             level_indices[:, column_index] = lookup[spelling_indices]
         return level_indices
 
+    def compute_indicators(self, X: Any) -> pd.DataFrame:
+        """Return a column "feature = level" of 0 and 1 per level, NaN where it is not known.
+
+        A feature of two levels has only the second, or it would count twice in a distance.
+        """
+        columns = {}
+        for (name, levels), indices in zip(self.levels.items(), self.encode(X).T, strict=True):
+            for index, level in list(enumerate(levels))[len(levels) == 2 :]:
+                columns[f"{name} = {level}"] = np.where(indices < 0, np.nan, indices == index)
+        return pd.DataFrame(columns, X.index)
+
+    def expand(self, X: pd.DataFrame, fill_values: ArrayLike = np.nan) -> pd.DataFrame:
+        """Return the numeric columns of X, and its indicators with `fill_values` for NaN."""
+        if not self:
+            return X
+        numeric, indicators = X.drop(columns=self.features), self.compute_indicators(X)
+        filled = np.where(indicators.isna(), fill_values, indicators)
+        names = [*map(str, numeric.columns), *indicators.columns]
+        return pd.DataFrame(np.hstack([numeric.to_numpy(float), filled]), X.index, names)
+
+    def align(self, column: pd.Series) -> pd.Categorical:
+        """Return a feature's values spelled as its levels are. An unseen level keeps its text."""
+        levels = self.levels[column.name]
+        spelling_indices, spellings = _factorize_spellings(column)
+        matches = zip(spellings, _match_levels(spellings, levels), strict=True)
+        texts = [text if index < 0 else levels[index] for text, index in matches]
+        return build_categorical(spelling_indices, texts, levels)
+
     def list_unseen(self, X: Any) -> dict[str, dict[str, int]]:
         """Return the row count of each unseen level, for the features of X that have any."""
         unseen = {}
@@ -92,6 +121,42 @@ def get_categorical_features(X: Any) -> list[str]:
         return []
     dtypes = X.dtypes.to_numpy()
     return X.columns[[isinstance(dtype, pd.CategoricalDtype) for dtype in dtypes]].tolist()
+
+
+def mask_categories(X: pd.DataFrame) -> pd.DataFrame:
+    """Return X with NaN in its `category` columns, for arithmetic that keeps the shape of X."""
+    if not (names := get_categorical_features(X)):
+        return X
+    return X.drop(columns=names).reindex(columns=X.columns)
+
+
+def restore_categories(values: pd.DataFrame, X: pd.DataFrame) -> pd.DataFrame:
+    """Return `values` with the `category` columns of X, whose rows correspond by position."""
+    return replace_columns(values, {name: X[name].array for name in get_categorical_features(X)})
+
+
+def replace_columns(X: pd.DataFrame, columns: Mapping[Any, Any]) -> pd.DataFrame:
+    """Return X with these columns. Unlike in `DataFrame.assign`, their names need not be text."""
+    if columns:
+        X = X.copy(deep=False)
+    for name, column in columns.items():
+        X[name] = column
+    return X
+
+
+def convert_to_text(column: pd.Series) -> pd.Categorical:
+    """Return a column of any dtype as a categorical whose levels are text."""
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype == "str":
+        return column.array
+    return build_categorical(*_factorize_spellings(column))
+
+
+def build_categorical(
+    indices: IndexArray, texts: Sequence[str], levels: Iterable[str] = ()
+) -> pd.Categorical:
+    """Return `texts[indices]`, with any further `levels`. Index -1 and blank text are missing."""
+    categories = pd.Index(sorted({*texts, *levels} - {""}), dtype="str")
+    return pd.Categorical.from_codes(categories.get_indexer([*texts, ""])[indices], categories)
 
 
 def check_level_count(name: str, level_count: int) -> None:

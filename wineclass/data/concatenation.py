@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from wineclass.core.categories import get_categorical_features
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
 
@@ -26,7 +27,7 @@ def concatenate_rows(tables: Sequence[Dataset]) -> Dataset:
 
     The tables must have the same features and steps. Their extra columns are dropped.
     """
-    parts: dict[str, Any] = {"X": pd.concat(table.X for table in tables)}
+    parts: dict[str, Any] = {"X": _concatenate_values([table.X for table in tables])}
     for name, default in (_CELL_DEFAULTS | _ROW_DEFAULTS).items():
         if any(getattr(table, name) is not None for table in tables):
             parts[name] = pd.concat(_get_part(table, name, default) for table in tables)
@@ -46,6 +47,12 @@ def get_covariances(data: Dataset) -> FloatArray:
         return np.nan_to_num(data.error_covariances)
     variances = np.zeros(data.X.shape) if data.errors is None else data.errors.to_numpy() ** 2
     return np.nan_to_num(variances)[:, :, None] * np.eye(len(data.features))
+
+
+def _concatenate_values(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    X, names = pd.concat(frames), get_categorical_features(frames[0])
+    # pandas joins categories as plain text unless their levels are the same.
+    return X.astype(dict.fromkeys(names, "category")) if names else X
 
 
 def _get_part(table: Dataset, name: str, default: Any) -> pd.Series | pd.DataFrame:

@@ -10,6 +10,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from wineclass.core.categories import (
+    CategoryLevels,
+    get_categorical_features,
+    mask_categories,
+    replace_columns,
+    restore_categories,
+)
 from wineclass.core.exceptions import InputError, Option
 from wineclass.core.measurements import Measurements
 from wineclass.core.validation import FloatArray, IndexArray
@@ -31,7 +38,8 @@ class Dataset:
     Parameters
     ----------
     X : DataFrame of shape (n_samples, n_features)
-        The values. NaN is missing, and the index holds the sample ids.
+        The values. NaN is missing, and the index holds the sample ids. A column of the dtype
+        ``category`` is a categorical feature: its levels become text, and it has no error or limit.
     y : Series of shape (n_samples,), default=None
         The class labels, missing where a row has none.
     errors : DataFrame of shape (n_samples, n_features), default=None
@@ -137,6 +145,21 @@ class Dataset:
         """The column names of `X`."""
         return self.X.columns.tolist()
 
+    @cached_property
+    def categorical_features(self) -> list[str]:
+        """The features whose values are levels, such as a sex or a spectral type."""
+        return get_categorical_features(self.X)
+
+    @cached_property
+    def categories(self) -> CategoryLevels:
+        """The levels that occur in each categorical feature."""
+        return CategoryLevels.from_table(self.X)
+
+    @property
+    def numeric(self) -> Dataset:
+        """The table without its categorical features. It may have no feature left."""
+        return self._get_cached(_select_numeric) if self.categorical_features else self
+
     @property
     def classes(self) -> list[Any]:
         """The distinct labels, sorted."""
@@ -167,9 +190,10 @@ class Dataset:
         """`X` with each upper limit replaced by half of it, for methods that ignore limits."""
         if self.limits is None:
             return self.X
-        X = self.X.to_numpy()
+        numbers = mask_categories(self.X)
+        X = numbers.to_numpy()
         halves = np.where(self.X.columns.isin(self.logged), X - np.log10(2), X - np.abs(X) / 2)
-        return self.X.mask(self.limits.to_numpy() < 0, halves)
+        return restore_categories(numbers.mask(self.limits.to_numpy() < 0, halves), self.X)
 
     @property
     def measurements(self) -> Measurements:
@@ -376,8 +400,8 @@ class Dataset:
         Parameters
         ----------
         features : iterable of str
-            Names from `features`. Those already on a log scale, or undetected in every row with
-            no stated limit, are left as they are.
+            Names from `features`. Those that are categorical, already on a log scale, or
+            undetected in every row with no stated limit, are left as they are.
 
         Returns
         -------
@@ -390,9 +414,10 @@ class Dataset:
         >>> data.X["Pb"].tolist(), data.limits["Pb"].tolist()
         ([2.0, 1.0, 1.0], [0, 0, -1])
         """
-        skipped = set(self.logged)
+        skipped = {*self.logged, *self.categorical_features}
         if self.limits is not None:  # never detected, with no stated limit: there is no floor
-            skipped |= set(self.X.columns[(self.limits < 0).any() & ~(self.X > 0).any()])
+            is_detected = (mask_categories(self.X) > 0).any()
+            skipped |= set(self.X.columns[(self.limits < 0).any() & ~is_detected])
         if not (names := [name for name in self._check_features(features) if name not in skipped]):
             return self
         floors = self.X[names].where(self.X[names].to_numpy() > 0).min()
@@ -422,10 +447,18 @@ class Dataset:
         """
         if not expressions:
             return self
-        return self._apply(Derive(tuple(expressions.items())), [*self.features, *expressions])
+        step = Derive(tuple(expressions.items()))
+        for name in (*expressions, *step.get_inputs(list(expressions))):
+            if name in self.categorical_features:
+                raise InputError(
+                    f"{name!r} is a categorical feature, which no expression can read or replace."
+                )
+        return self._apply(step, [*self.features, *expressions])
 
     def replay(self, samples: Dataset) -> Dataset:
         """Return other samples with this table's features, by applying its steps to them.
+
+        The levels of a categorical feature are spelled as in this table.
 
         Parameters
         ----------
@@ -446,13 +479,26 @@ class Dataset:
         """
         if samples._get_transforms() == self._get_transforms():
             is_ready = samples.X.columns.equals(self.X.columns)
-            return samples if is_ready else samples.select(self.features)
+            return self._align_levels(samples if is_ready else samples.select(self.features))
         inputs, *outputs = trace_columns(self.steps, self.features)
         samples = samples.raw
         samples._check_features(inputs)
         for step, columns in zip(self.steps, outputs, strict=True):
             samples = samples._apply(step, columns)
-        return samples.select(self.features)._copy(units={**samples.units, **self.units})
+        samples = self._align_levels(samples.select(self.features))
+        return samples._copy(units={**samples.units, **self.units})
+
+    def _align_levels(self, samples: Dataset) -> Dataset:
+        """Return samples that have this table's features with its dtypes and spellings."""
+        for name in samples.categorical_features:
+            if name not in self.categorical_features:
+                raise InputError(f"{name!r} is categorical, but numeric in {self.name}.")
+        columns = {
+            name: self.categories.align(samples.X[name])
+            for name in self.categorical_features
+            if samples.X[name].dtype != self.X[name].dtype
+        }
+        return samples._copy(X=replace_columns(samples.X, columns)) if columns else samples
 
     def _get_cached[Result](self, compute: Callable[[Dataset], Result]) -> Result:
         """Return `compute(self)`, which is computed once. Copies do not inherit it."""
@@ -468,8 +514,11 @@ class Dataset:
         source = self.source
         if source is None and not isinstance(step, Select):
             source = self.raw._copy(y=None, weights=None, group_ids=None, extra_columns=None)
+        categorical = self.categorical_features
+        numeric_outputs = [name for name in outputs if name not in categorical]
+        measurements = self.measurements.map_numeric(lambda part: step.apply(part, numeric_outputs))
         return self._with_measurements(
-            step.apply(self.measurements, outputs),
+            measurements.select_columns(outputs),
             steps=(*self.steps, step),
             step_notes=(*self.step_notes, *step.describe_changes(self.X)),
             source=source,
@@ -499,3 +548,7 @@ class Dataset:
         result = object.__new__(Dataset)
         vars(result).update(self._get_fields(), **changes)
         return result
+
+
+def _select_numeric(data: Dataset) -> Dataset:
+    return data.select(data.X.columns.drop(data.categorical_features))

@@ -5,6 +5,7 @@ from copy import replace
 
 import numpy as np
 
+from wineclass.core.categories import mask_categories
 from wineclass.core.exceptions import InputError
 from wineclass.data.dataset import Dataset
 from wineclass.data.steps import Derive
@@ -37,7 +38,8 @@ def with_errors(samples: Dataset, error: str | float | None) -> Dataset:
         return samples
     size, is_relative = parse_error(error)
     raw = samples.raw
-    assumed = size * raw.X.abs() if is_relative else size + 0 * raw.X
+    X = mask_categories(raw.X)
+    assumed = size * X.abs() if is_relative else size + 0 * X
     filled = samples.replay(_fill_errors(raw, assumed.to_numpy()))
     if filled.errors is None or any(isinstance(step, Derive) for step in samples.steps):
         return filled  # a derived error is a sum, to which the assumed errors add terms

@@ -4,6 +4,7 @@ from copy import replace
 
 import numpy as np
 
+from wineclass.core.categories import mask_categories, restore_categories
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
 
@@ -24,12 +25,12 @@ def draw_noise(errors: FloatArray, rng: np.random.Generator) -> FloatArray:
 def add_noise(data: Dataset, errors: FloatArray, rng: np.random.Generator) -> Dataset:
     """Return the table with `draw_noise` added, and with the total errors stated.
 
-    A detection limit is not a measured value, so it gets no noise.
+    A detection limit or a category is not a measured value, so it gets no noise.
     """
     noise = draw_noise(errors, rng)
     if data.limits is not None:
         noise = np.where(data.limits == 0, noise, 0)
-    X = data.X + noise
+    X = restore_categories(mask_categories(data.X) + noise, data.X)
     stated = np.zeros(X.shape) if data.errors is None else data.errors.fillna(0).to_numpy()
     if errors.ndim == 2 and data.error_covariances is None:
         total = np.hypot(stated, errors)

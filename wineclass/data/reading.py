@@ -90,6 +90,10 @@ class Reading:
         The error columns that are relative because their cells have percent signs.
     axis_unit : str
         The unit of a spectrum's positions, if its file states one.
+    categorical_features : list of str
+        The columns with the role "feature" that hold levels, and not numbers.
+    text_columns : list of str
+        The columns that ``text_features=True`` takes, whether or not it was given.
 
     Examples
     --------
@@ -116,6 +120,8 @@ class Reading:
     sentinels: list[float] = field(default_factory=list)
     percent_error_columns: list[str] = field(default_factory=list)
     axis_unit: str = ""
+    categorical_features: list[str] = field(default_factory=list)
+    text_columns: list[str] = field(default_factory=list)
 
     def get_columns(self, role: str) -> list[str]:
         """Return the names of the columns that have this role."""
@@ -131,6 +137,10 @@ class Reading:
         lines = [f"{self.name}: {', '.join(counts)}", f"Read as {self.file_format}.", "", "Columns"]
         for role in ROLES:
             names, prefix = self.get_columns(role), f"  {role:<13}"
+            if role == "feature":
+                names = [
+                    f"{n} (categorical)" if n in self.categorical_features else n for n in names
+                ]
             if role == "error":
                 names = [f"{name} ({self.error_columns[name]})" for name in names]
             if len(names) > MAX_LISTED_COLUMNS:

@@ -54,7 +54,7 @@ def _find_table_replicates(data: Dataset) -> IndexArray | None:
         return None
     groups = np.arange(len(data)) if data.groups is None else pd.factorize(data.groups)[0]
     class_indices = np.zeros(len(data), np.intp) if data.y is None else pd.factorize(data.y)[0] + 1
-    merged = find_replicates(data.values.to_numpy(), class_indices, groups)
+    merged = find_replicates(data.numeric.values.to_numpy(), class_indices, groups)
     return merged if len(np.unique(merged)) < len(np.unique(groups)) else None
 
 

@@ -87,7 +87,8 @@ def standard_split(
     >>> [len(part) for part in wc.standard_split(wc.load_wine())]
     [118, 20, 40]
     """
-    order = np.lexsort(data.X.to_numpy().T[::-1])
+    columns = np.hstack([data.numeric.X.to_numpy(), data.categories.encode(data.X)]).T
+    order = np.lexsort(columns[::-1])
     return _split_in_order(data, order, validation_size, test_size)
 
 

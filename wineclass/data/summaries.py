@@ -1,6 +1,7 @@
 """Means, covariances and correlations, of all rows and of each class.
 
-Missing values are left out pair by pair, and a statistic with too few rows is NaN.
+Missing values are left out pair by pair, and a statistic with too few rows is NaN. Categorical
+features are left out.
 """
 
 from collections.abc import Callable
@@ -37,7 +38,7 @@ def means(data: Dataset) -> pd.DataFrame:
     groups = _split_by_class(data)
     index = pd.Index(list(groups), dtype=object, tupleize_cols=False)
     return pd.DataFrame(
-        np.array([_compute_means(X) for X in groups.values()]), index, data.X.columns
+        np.array([_compute_means(X) for X in groups.values()]), index, data.numeric.X.columns
     )
 
 
@@ -86,7 +87,7 @@ def correlations(data: Dataset) -> dict[Any, pd.DataFrame]:
 
 
 def _split_by_class(data: Dataset) -> dict[Any, FloatArray]:
-    X, classes = data.values.to_numpy(dtype=float), data.classes
+    X, classes = data.numeric.values.to_numpy(dtype=float), data.classes
     groups = {ALL: X}
     if classes:
         class_indices = pd.Index(classes).get_indexer(data.y)
@@ -101,7 +102,7 @@ def _split_by_class(data: Dataset) -> dict[Any, FloatArray]:
 def _compute_matrices(
     data: Dataset, formula: Callable[[FloatArray], FloatArray]
 ) -> dict[Any, pd.DataFrame]:
-    names = data.X.columns
+    names = data.numeric.X.columns
     with np.errstate(divide="ignore", invalid="ignore"):
         return {
             key: pd.DataFrame(formula(X), names, names) for key, X in _split_by_class(data).items()

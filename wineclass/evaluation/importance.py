@@ -9,7 +9,8 @@ from scipy.special import stdtrit
 from sklearn.base import BaseEstimator
 from sklearn.decomposition import PCA
 
-from wineclass.core.validation import IndexArray, check_count
+from wineclass.core.categories import mask_categories, restore_categories
+from wineclass.core.validation import check_count
 from wineclass.data.dataset import Dataset
 from wineclass.data.folds import assign_folds, encode_class_indices, get_group_indices, iter_folds
 from wineclass.data.replicates import group_replicates
@@ -76,10 +77,13 @@ def rank_features(
         if method.needs_search:
             method = fit_model(method, data, random_state).method
         steps, method = method.preprocessing, method.replace(preprocessing=None)
-    features = preprocess(data.take([0]), steps, data).features
-    is_spectra = get_channel_positions(data.features) is not None
-    count = min(band_count, len(features)) if is_spectra else len(features)
-    bands = np.array_split(np.arange(len(features)), count)
+    first_row = preprocess(data.take([0]), steps, data)
+    positions = get_channel_positions(data.numeric.features)
+    bands = [[name] for name in first_row.features]
+    if positions is not None:
+        channels = np.array(first_row.numeric.features, object)
+        bands = [band.tolist() for band in np.array_split(channels, min(band_count, len(channels)))]
+        bands += [[name] for name in data.categorical_features]
 
     rng, groups = np.random.default_rng(random_state), get_group_indices(data)
     targets = np.eye(len(data.classes))[encode_class_indices(data)]
@@ -92,7 +96,7 @@ def rank_features(
         rows = np.resize(rows, min(PERMUTED_ROWS, 5 * len(rows)))
         test, donors = prepared.take(rows), prepared.take(rng.integers(len(data), size=len(rows)))
         losses: list[np.ndarray] = []
-        for band in [np.arange(0), *bands]:
+        for band in [[], *bands]:
             progress((fold + len(losses) / (len(bands) + 1)) / folds)
             probabilities = predict_classes(model, _swap_columns(test, donors, band), data.classes)
             losses.append(((probabilities - targets[rows]) ** 2).sum(axis=1))
@@ -101,19 +105,20 @@ def rank_features(
     by_specimen = pd.concat(increases).groupby(level=0).mean()
     means, margins = by_specimen.mean(), stdtrit(len(by_specimen) - 1, 0.975) * by_specimen.sem()
     ranking = pd.DataFrame({"importance": means, "low": means - margins, "high": means + margins})
-    if is_spectra:
-        positions = pd.Series(get_channel_positions(data.features), data.features)[features]
-        limits = [(positions.iloc[band].min(), positions.iloc[band].max()) for band in bands]
+    ranking.index = pd.Index([band[0] for band in bands], name="feature")
+    if positions is not None:
+        by_name = pd.Series(positions, data.numeric.features).reindex(data.features)
+        limits = [(by_name[band].min(), by_name[band].max()) for band in bands]
         ranking[["start", "end"]] = limits
-        features = [f"{start:g}–{end:g}" for start, end in limits]
-    ranking.index = pd.Index(features, name="band" if is_spectra else "feature")
+        names = [f"{start:g}–{end:g}" for start, end in limits if not np.isnan(start)]
+        ranking.index = pd.Index([*names, *data.categorical_features], name="band")
     return ranking.sort_values("importance", ascending=False, kind="stable")
 
 
-def _swap_columns(samples: Dataset, donors: Dataset, columns: IndexArray) -> Dataset:
+def _swap_columns(samples: Dataset, donors: Dataset, names: list[str]) -> Dataset:
     """Return the samples with the donors' values, errors and limits in these columns."""
-    is_swapped = np.isin(np.arange(len(samples.features)), columns)
-    own, other = samples.measurements, donors.measurements
+    is_swapped = samples.X.columns.isin(names)
+    own, other = (t.measurements._replace(X=mask_categories(t.X)) for t in (samples, donors))
     X, errors, limits = (
         None if part is None or donor_part is None else np.where(is_swapped, donor_part, part)
         for part, donor_part in zip(own[:3], other[:3], strict=True)
@@ -122,7 +127,8 @@ def _swap_columns(samples: Dataset, donors: Dataset, columns: IndexArray) -> Dat
     if covariances is not None and other.error_covariances is not None:
         covariances = covariances * np.outer(~is_swapped, ~is_swapped)
         covariances += other.error_covariances * np.outer(is_swapped, is_swapped)
-    X = pd.DataFrame(X, columns=samples.features)
+    X = restore_categories(pd.DataFrame(X, columns=samples.features), samples.X)
+    X = restore_categories(X, donors.X[names])
     return Dataset(X, None, errors, limits, error_covariances=covariances, steps=samples.steps)
 
 
@@ -139,7 +145,8 @@ def compute_principal_components(
 ) -> PrincipalComponents:
     """Return the principal components of a table. A missing value counts as its feature's mean.
 
-    `scale` autoscales the features; None does so unless the table holds spectra.
+    `scale` autoscales the features; None does so unless the table holds spectra. Categorical
+    features are left out.
 
     Examples
     --------
@@ -147,6 +154,7 @@ def compute_principal_components(
     >>> compute_principal_components(wc.load_wine(), 2).explained_variance.round(3).to_dict()
     {'PC1': 0.362, 'PC2': 0.192}
     """
+    data = data.numeric
     count = min(check_count("n_components", n_components), *data.X.shape)
     scaler = Scaler().fit(data.values)
     X = np.nan_to_num(scaler.transform(data.values))

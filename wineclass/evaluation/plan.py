@@ -80,7 +80,7 @@ class Plan:
     def notes(self) -> list[str]:
         data, sizes, unlabelled_count = self.data, self.class_sizes, self.unlabelled_count
         has_replicates = self.sample_count < len(data)
-        duplicates = "" if has_replicates else _format_duplicates(data.X)
+        duplicates = "" if has_replicates else _format_duplicates(data)
         replicates = "Replicates"
         if self.has_inferred_groups:
             replicates = "Some rows are near-duplicates, and are treated as replicates. These"
@@ -98,7 +98,10 @@ class Plan:
             f"Some rows repeat another's values exactly: {duplicates}. If they are copies, the "
             "scores are too high until they share an id.": duplicates,
             "Methods that need complete rows get each training fold's medians in place of the "
-            "missing values.": data.X.isna().any(axis=None),
+            "missing values.": data.numeric.X.isna().any(axis=None),
+            "Methods that need numbers get an indicator for each level of a categorical feature.": (
+                data.categorical_features
+            ),
             "Only the uncertainty classifier uses the stated errors.": data.errors is not None,
             "Weights count in training, for the methods that take them, and not in the scores.": (
                 data.weights is not None
@@ -111,8 +114,11 @@ class Plan:
         return join_truncated(names[:MAX_LISTED_NAMES], len(names))
 
 
-def _format_duplicates(X: pd.DataFrame) -> str:
+def _format_duplicates(data: Dataset) -> str:
     """List the ids of the duplicate rows, each with that of the first row that it equals."""
+    if not data.numeric.features:  # different samples often share all their levels
+        return ""
+    X = data.categories.expand(data.X)
     X = X[X.duplicated(keep=False).to_numpy()]
     values, rows = X.to_numpy(), np.flatnonzero(X.duplicated())
     names = []

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, ndtri
 
+from wineclass.core.categories import mask_categories, restore_categories
 from wineclass.core.covariance import Covariance
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.dataset import Dataset
@@ -100,7 +101,7 @@ class BlendModel:
 
     def __init__(self, table: ScaledTable, fitted: CrossValidatedModels, scores: Scores) -> None:
         self._table, self._fitted, self._models = table, fitted, fitted.models
-        raw = table.data.raw.select(table.data.input_features).values.to_numpy()
+        raw = table.data.raw.select(table.data.numeric.input_features).values.to_numpy()
         raw_means = compute_class_means(raw, table.class_indices)
         self._paths = [
             BlendPaths.trace(raw_means, k, table.scale_raw_values) for k in range(len(raw_means))
@@ -192,10 +193,18 @@ class BlendModel:
 
 
 def blend_samples(samples: Dataset, adulterants: Dataset, fraction: float) -> Dataset:
-    """Return (1 - fraction) * samples + fraction * adulterants, row by row, with the errors."""
+    """Return (1 - fraction) * samples + fraction * adulterants, row by row, with the errors.
+
+    A blend has the categories of its larger part.
+    """
     if not fraction:
         return samples
-    X = (1 - fraction) * samples.values.to_numpy() + fraction * adulterants.values.to_numpy()
+
+    def mix_values(own: pd.DataFrame, other: pd.DataFrame) -> FloatArray:
+        own_values, other_values = (mask_categories(X).to_numpy() for X in (own, other))
+        return (1 - fraction) * own_values + fraction * other_values
+
+    X = mix_values(samples.values, adulterants.values)
     errors, adulterant_errors = samples.measurements.errors, adulterants.measurements.errors
     if errors is not None and adulterant_errors is not None:
         errors = np.hypot((1 - fraction) * errors, fraction * adulterant_errors)
@@ -203,9 +212,10 @@ def blend_samples(samples: Dataset, adulterants: Dataset, fraction: float) -> Da
     if samples.limits is not None and adulterants.limits is not None:
         # A blend is censored only where both of its parts are.
         limits = samples.limits.to_numpy() * (samples.limits == adulterants.limits.to_numpy())
-        bounds = (1 - fraction) * samples.X.to_numpy() + fraction * adulterants.X.to_numpy()
-        X = np.where(limits != 0, bounds, X)
-    return Dataset(pd.DataFrame(X, samples.X.index, samples.X.columns), samples.y, errors, limits)
+        X = np.where(limits != 0, mix_values(samples.X, adulterants.X), X)
+    larger_part = adulterants if fraction > 0.5 else samples
+    blends = restore_categories(pd.DataFrame(X, *samples.X.axes), larger_part.X)
+    return Dataset(blends, samples.y, errors, limits)
 
 
 def compute_class_means(X: FloatArray, class_indices: IndexArray) -> FloatArray:

@@ -18,12 +18,14 @@ from wineclass.data.controls import append_controls, get_control_mask
 from wineclass.data.dataset import Dataset
 from wineclass.inference.blends import BlendModel
 from wineclass.inference.findings import NOT_TESTED, STATISTIC_COLUMNS, decide_claims
+from wineclass.inference.level_scores import LevelModel
 from wineclass.inference.replicate_scatter import ReplicateScatter
 from wineclass.inference.residuals import ResidualModel
 from wineclass.inference.scaled_table import ScaledTable
 from wineclass.inference.suspects import OUTLIER_REASON, list_suspects, name_suspects
 from wineclass.models.model import Model
 from wineclass.models.predictor import append_extra_columns
+from wineclass.models.screening import describe_unseen_levels
 from wineclass.uncertainty.class_model import DISTANCE_COUNT, ClassModel, CrossValidatedModels
 from wineclass.uncertainty.conformal import MIN_SPECIMENS, Scores
 from wineclass.uncertainty.samples import MAX_TEMPORARY_SIZE, ScaledSamples, iter_chunks
@@ -33,6 +35,7 @@ MAX_CLASSES = 50  # time and memory grow with the number of pairs
 # Of the distance, the nearest row, the worst feature and the blends. The last weight trades known
 # against unknown adulterants, and was chosen on the five tables of docs/claim-test.md.
 STATISTIC_WEIGHTS = 1, 1, 1, 1.5
+LEVEL_WEIGHT = 1  # the categorical features together count as one more statistic
 # In a smaller class, one odd specimen may stand for a tenth of all genuine samples. So it stays in
 # the class model, and is only kept from widening the limits.
 MIN_TRIMMED_SPECIMENS = 10
@@ -78,6 +81,11 @@ class ClaimVerifier:
                 f"Verifying claims takes at most {MAX_CLASSES} classes, and {data.name} has "
                 f"{len(self.classes)}."
             )
+        if not data.numeric.features:
+            raise InputError(
+                f"Verifying claims needs a measured feature, and {data.name} has only categorical "
+                "ones. Classify the samples instead."
+            )
         table = ScaledTable(data, preprocessing)
         self.table, self.suspects, is_calibrating = _leave_out_suspects(table)
         self.specimen_counts = pd.Series(self.table.count_specimens(is_calibrating), self.classes)
@@ -95,7 +103,12 @@ class ClaimVerifier:
         self._blends = BlendModel(self.table, fitted, scores) if len(self.classes) > 1 else None
         if self._blends:
             scores = scores.append(self._blends.compute_held_out_scores(fitted))
-        self._calibrator = fitted.calibrate(scores, STATISTIC_WEIGHTS[: scores.values.shape[1]])
+        weights = [*STATISTIC_WEIGHTS[: scores.values.shape[1]]]
+        self._levels = LevelModel(self.table.data) if data.categorical_features else None
+        if self._levels:
+            scores = scores.append(self._levels.compute_held_out_scores()[fitted.table_indices])
+            weights.append(LEVEL_WEIGHT)
+        self._calibrator = fitted.calibrate(scores, weights)
         rows = self.table.data.take(fitted.table_indices)
         columns = {"claimed": rows.labels} | self._split_scores(fitted.classes, scores)
         self.held_out = pd.DataFrame(columns, rows.X.index)
@@ -119,8 +132,8 @@ class ClaimVerifier:
         columns: dict[str, Any] = {
             name: np.full(len(samples), *fill) for name, fill in STATISTIC_COLUMNS.items()
         }
-        for k, rows, scaled in self._iter_blocks(samples, class_indices):
-            for name, values in self._measure_block(k, scaled).items():
+        for k, rows, scaled, levels in self._iter_blocks(samples, class_indices):
+            for name, values in self._measure_block(k, scaled, levels).items():
                 columns[name][rows] = values
         is_unreadable = samples.has_unreadable_cells
         columns |= {
@@ -134,8 +147,8 @@ class ClaimVerifier:
         """Return the p-values alone, which is quicker. An untested row has NaN."""
         _, class_indices, _ = self._encode_claims(claimed, samples)
         p_values = np.full(len(samples), np.nan)
-        for k, rows, scaled in self._iter_blocks(samples, class_indices):
-            p_values[rows] = self._rank_samples(self._models, k, scaled)
+        for k, rows, scaled, levels in self._iter_blocks(samples, class_indices):
+            p_values[rows] = self._rank_samples(self._models, k, scaled, levels)
         return p_values
 
     def compute_residuals(self, samples: Dataset, claimed: Any) -> pd.DataFrame:
@@ -177,35 +190,51 @@ class ClaimVerifier:
 
     def _iter_blocks(
         self, samples: Dataset, class_indices: IndexArray
-    ) -> Iterator[tuple[int, IndexArray, ScaledSamples]]:
-        """Yield a class, some rows that claim it and have a value, and those rows scaled."""
+    ) -> Iterator[tuple[int, IndexArray, ScaledSamples, IndexArray]]:
+        """Yield a class, some rows that claim it and have a number, and their values and levels."""
         block_size = max(MAX_TEMPORARY_SIZE // (len(self.table.features) * len(self.classes)), 64)
         for block in iter_chunks(np.flatnonzero(class_indices >= 0), block_size):
-            scaled = self.table.scale(samples.take(block))
+            part = samples.take(block)
+            scaled, levels = self.table.scale(part), self.table.encode_levels(part)
             has_values = scaled.is_present.any(axis=1)
             for k in np.unique(class_indices[block][has_values]).tolist():
                 rows = (class_indices[block] == k) & has_values
-                yield k, block[rows], scaled.take(rows)
+                yield k, block[rows], scaled.take(rows), levels[rows]
 
-    def _compute_scores(self, models: list[ClassModel], k: int, samples: ScaledSamples) -> Scores:
+    def _compute_scores(
+        self, models: list[ClassModel], k: int, samples: ScaledSamples, levels: IndexArray
+    ) -> Scores:
         scores = models[k].compute_scores(samples)
-        if self._blends is None:
-            return scores
-        return scores.append(self._blends.compute_scores(models, k, samples))
+        if self._blends:
+            scores = scores.append(self._blends.compute_scores(models, k, samples))
+        return scores.append(self._levels.compute_scores(k, levels)) if self._levels else scores
 
-    def _rank_samples(self, models: list[ClassModel], k: int, samples: ScaledSamples) -> FloatArray:
-        return self._calibrator.compute_p_values(k, self._compute_scores(models, k, samples))
+    def _rank_samples(
+        self, models: list[ClassModel], k: int, samples: ScaledSamples, levels: IndexArray
+    ) -> FloatArray:
+        scores = self._compute_scores(models, k, samples, levels)
+        return self._calibrator.compute_p_values(k, scores)
 
-    def _measure_block(self, k: int, samples: ScaledSamples) -> dict[str, np.ndarray]:
-        scores = self._compute_scores(self._models, k, samples)
+    def _measure_block(
+        self, k: int, samples: ScaledSamples, levels: IndexArray
+    ) -> dict[str, np.ndarray]:
+        scores = self._compute_scores(self._models, k, samples, levels)
         testable_count = min((~self.table.training.scaler.is_empty).sum(), MAX_TABLE_FEATURES)
-        return {
+        columns = {
             "p_value": self._calibrator.compute_p_values(k, scores),
             "observed_fraction": np.minimum(samples.is_present.sum(axis=1) / testable_count, 1),
             **self._split_scores(k, scores),
             **self._get_residual_model(k).summarize_samples(samples),
             **(self._blends.estimate(k, samples) if self._blends else {}),
         }
+        if self._levels:  # where the levels give the strongest evidence, name the worst of them
+            is_strongest = self._calibrator.standardize(k, scores)[:, ::-1].argmax(axis=1) == 0
+            is_strongest &= scores.values[:, -1] > 0
+            features = np.array(self.data.categorical_features, object)
+            worst = features[self._levels.compute_evidence(k, levels).argmax(axis=1)]
+            columns["deviating_feature"][is_strongest] = worst[is_strongest]
+            columns["deviation"][is_strongest] = np.nan
+        return columns
 
     def _split_scores(self, classes: IndexArray | int, scores: Scores) -> dict[str, FloatArray]:
         """Return the joint score's part for being far, and that for a specific adulterant."""
@@ -255,7 +284,8 @@ class ClaimVerifier:
         for models, index, rows in self._fitted.held_out:
             if index == k:
                 doubled = ScaledSamples.from_values(2 * rows.values - models[k].mean, 0.0)
-                p_values.append(self._rank_samples(models, k, doubled))
+                levels = self.table.level_indices[rows.table_indices]
+                p_values.append(self._rank_samples(models, k, doubled, levels))
         return np.concatenate(p_values)
 
     @cached_property
@@ -264,7 +294,10 @@ class ClaimVerifier:
         training = self.table.training
         indices, _ = select_stratified(training.classes, training.weights, MAX_PASS_RATE_ROWS)
         rows, class_indices = training.take(indices), range(len(self.classes))
-        p_values = [self._rank_samples(self._models, k, rows.observed) for k in class_indices]
+        levels = self.table.level_indices[rows.table_indices]
+        p_values = [
+            self._rank_samples(self._models, k, rows.observed, levels) for k in class_indices
+        ]
         return rows.classes, np.column_stack(p_values)
 
     def _describe_suspects(self) -> list[str]:
@@ -374,7 +407,8 @@ def verify_claims(
     """Test whether each sample is a pure member of its claimed class.
 
     The test joins the distance from the class with the likelihood ratio of blends with
-    the other classes. It is calibrated on held-out specimens of the claimed class.
+    the other classes, and with that of any categorical features. It is calibrated on held-out
+    specimens of the claimed class.
 
     Parameters
     ----------
@@ -401,8 +435,8 @@ def verify_claims(
     Warns
     -----
     UserWarning
-        If suspect training rows were left out, or if a claimed class is too small or too close to
-        another for a sharp test.
+        If suspect training rows were left out, if a claimed class is too small or too close to
+        another for a sharp test, or if a categorical feature has a level that training lacks.
 
     Examples
     --------
@@ -416,7 +450,8 @@ def verify_claims(
     check_alpha(alpha)
     verifier = fit_verifier(model)
     results = verifier.verify(samples, claimed, alpha)
-    for note in verifier.list_notes(alpha, results["claimed"].unique()):
+    notes = describe_unseen_levels(verifier.data, samples)
+    for note in [*notes, *verifier.list_notes(alpha, results["claimed"].unique())]:
         warnings.warn(note, UserWarning, stacklevel=2)
     return results
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from wineclass.core.categories import mask_categories, replace_columns
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.alignment import align_series
 from wineclass.data.dataset import Dataset
@@ -36,8 +37,8 @@ def combine_replicates(samples: Dataset) -> Dataset:
 
     Replicates share a `group_ids` entry, or else an id. The error is propagated from the stated
     errors alone: the training rows already contain the scatter between replicates. A value stays a
-    limit only if it is one in every replicate. The order, labels and extra columns are those of
-    each first replicate.
+    limit only if it is one in every replicate. A category on which they differ is missing. The
+    order, labels and extra columns are those of each first replicate.
 
     >>> scans = Dataset({"Fe": [1.0, 3.0]}, errors=[[0.75], [1.0]], group_ids=["oil", "oil"])
     >>> combined = combine_replicates(scans)
@@ -50,7 +51,7 @@ def combine_replicates(samples: Dataset) -> Dataset:
     if first.group_ids is not None:
         ids = first.group_ids
         index = pd.Index(ids.astype(object).where(ids.notna(), index.to_series(index)))
-    values = raw.values.reset_index(drop=True)
+    values = mask_categories(raw.values).reset_index(drop=True)
     counts = values.groupby(groups).count().to_numpy()
     means = values.groupby(groups).mean()
     variances = np.full(means.shape, np.nan)
@@ -66,7 +67,10 @@ def combine_replicates(samples: Dataset) -> Dataset:
     if raw.limits is not None:
         signs = raw.limits.where(raw.X.notna().to_numpy()).groupby(groups).mean()
         limits = np.trunc(signs.fillna(0).to_numpy())
-        means = means.mask(limits != 0, raw.X.groupby(groups).mean())
+        means = means.mask(limits != 0, mask_categories(raw.X).groupby(groups).mean())
+    levels = {name: raw.X[name].groupby(groups) for name in raw.categorical_features}
+    agreed = {name: column.first().where(column.nunique() == 1) for name, column in levels.items()}
+    means = replace_columns(means, agreed)
     extra = None if first.extra_columns is None else first.extra_columns.set_axis(index)
     if extra is not None and MISSING_VALUES_COLUMN in extra:
         extra[MISSING_VALUES_COLUMN] = list_missing_values(means)
@@ -156,7 +160,7 @@ def assess_specimens(
     if predictor.uses_errors:
         outcomes = outcomes.mask((rows["verdict"] == "none").to_numpy())
         prepared = model.data.replay(samples) if isinstance(model, Model) else samples
-        is_empty = np.isnan(prepared.X.to_numpy()).all(axis=1)
+        is_empty = prepared.X.isna().to_numpy().all(axis=1)
         results["typicality"] = combine_p_values(
             rows["typicality"].mask(is_empty).to_numpy(),
             get_group_indices(samples),

@@ -20,21 +20,23 @@ class ScaledTable:
     Attributes
     ----------
     data : Dataset
-        The table as it was given. Its weights are ignored.
+        The table as it was given. Its weights are ignored. Only numeric features are scaled.
     training : TrainingSet
         Its distinct rows, scaled, imputed, and in an order that does not depend on the table's.
     features : list of str
         The columns after the preprocessing steps.
     class_indices : ndarray of shape (n_rows,)
         Each row's index into `data.classes`.
+    level_indices : ndarray of shape (n_rows, n_categorical_features)
+        The result of `encode_levels` for `data`.
     specimen_counts : ndarray of shape (n_classes,)
         Replicates count once, with or without ids.
     """
 
     def __init__(self, data: Dataset, preprocessing: Sequence[str]) -> None:
         self.data, self.class_indices = data, encode_class_indices(data)
-        self.preprocessing = preprocessing
-        self._steps, measurements = [], data.measurements
+        self.preprocessing, self.level_indices = preprocessing, self.encode_levels(data)
+        self._steps, measurements = [], data.numeric.measurements
         for name in preprocessing:
             self._steps.append(step := build_step(name).fit(measurements.X))
             measurements = step.transform_measurements(measurements)
@@ -50,13 +52,18 @@ class ScaledTable:
 
     def scale(self, samples: Dataset) -> ScaledSamples:
         """Return samples with the table's steps replayed, preprocessed and scaled."""
-        measurements = self.data.replay(samples).measurements
+        measurements = self.data.numeric.replay(samples).measurements
         for step in self._steps:
             measurements = step.transform_measurements(measurements)
         scaler = self.training.scaler
         return scaler.transform(measurements).subtract_noise(scaler.noise_variances)
 
+    def encode_levels(self, samples: Dataset) -> IndexArray:
+        """Return the index of each categorical value's level, or -1 if it is missing or unseen."""
+        categories = self.data.categories
+        return categories.encode(self.data.replay(samples).X if categories else samples.X)
+
     def scale_raw_values(self, X: FloatArray) -> FloatArray:
-        """Return `scale` for an array of the table's `input_features`, with NaN where missing."""
-        samples = self.scale(Dataset(pd.DataFrame(X, columns=self.data.input_features)))
+        """Return `scale` for an array of the numeric `input_features`, with NaN where missing."""
+        samples = self.scale(Dataset(pd.DataFrame(X, columns=self.data.numeric.input_features)))
         return np.where(samples.is_present, samples.values, np.nan)

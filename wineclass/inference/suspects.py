@@ -12,6 +12,7 @@ from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.controls import get_control_mask
 from wineclass.data.dataset import Dataset
 from wineclass.data.folds import assign_specimen_folds, iter_folds
+from wineclass.inference.level_scores import LevelModel
 from wineclass.inference.scaled_table import ScaledTable
 from wineclass.uncertainty.class_model import (
     FOLD_COUNT,
@@ -45,7 +46,7 @@ def find_suspects(data: Dataset, preprocessing: Sequence[str] = ()) -> pd.DataFr
     """Return the rows that another class explains far better, or that are gross outliers.
 
     Each row is judged by class models that have not seen its specimen. A class of up to five
-    specimens is not judged.
+    specimens is not judged, and neither is a table that has only categorical features.
 
     Parameters
     ----------
@@ -69,6 +70,8 @@ def find_suspects(data: Dataset, preprocessing: Sequence[str] = ()) -> pd.DataFr
     1    virginica         setosa
     """
     positions = np.arange(len(data)) if data.y is None else np.flatnonzero(data.y.notna())
+    if not data.numeric.features:
+        return _build_table(data.labelled(), np.empty(0, np.intp), np.empty(0, np.intp))
     suspects = list_suspects(ScaledTable(data.labelled(), preprocessing))
     return suspects.assign(position=positions[suspects["position"]])
 
@@ -103,13 +106,20 @@ def list_suspects(table: ScaledTable) -> pd.DataFrame:
     outlier_p_value = min(
         FALSE_OUTLIERS_PER_TABLE / table.specimen_counts.sum(), MAX_OUTLIER_P_VALUE
     )
+    # Levels can speak for a label, but not against it. Counted as independent, they overstate their
+    # evidence: on the horse colic table, the claim test then rejected 10% of genuine rows, not 6%.
+    level_ratios: FloatArray | float = 0.0
+    if data.categorical_features:
+        level_ratios = (
+            LevelModel(data).compute_held_out_ratios()[training.table_indices].clip(max=0)
+        )
     passes = (LENIENT_LOG_RATIO, LENIENT_P_VALUE), (MIN_LOG_RATIO, outlier_p_value)
     for min_log_ratio, max_p_value in passes:
         if not is_judged.any():
             break
         p_values, log_likelihoods = _cross_validate(training, is_judged, is_control, is_suspect)
         own = np.arange(len(training)), training.classes
-        log_ratios = log_likelihoods - log_likelihoods[own][:, None]
+        log_ratios = log_likelihoods - log_likelihoods[own][:, None] + level_ratios
         log_ratios[(p_values < MIN_OTHER_P_VALUE) | (table.specimen_counts < MIN_SPECIMENS)] = 0
         is_mislabelled = (log_ratios.max(axis=1) > min_log_ratio) & (
             p_values[own] < MAX_OWN_P_VALUE
@@ -120,11 +130,15 @@ def list_suspects(table: ScaledTable) -> pd.DataFrame:
             break
 
     # The training set has merged identical rows, and each of them shares the verdict.
-    keys = pd.util.hash_pandas_object(data.X, index=False).to_numpy() + table.class_indices
+    keys = pd.util.hash_pandas_object(data.numeric.X, index=False).to_numpy() + table.class_indices
     by_key = pd.Series(likelier[is_suspect], keys[training.table_indices[is_suspect]])
     by_key = by_key[~by_key.index.duplicated()]
     positions = np.flatnonzero(np.isin(keys, by_key.index))
-    likelier = by_key.loc[keys[positions]].to_numpy()
+    return _build_table(data, positions, by_key.loc[keys[positions]].to_numpy())
+
+
+def _build_table(data: Dataset, positions: IndexArray, likelier: IndexArray) -> pd.DataFrame:
+    """Return the table of suspects. `likelier` holds a class index, or -1 for an outlier."""
     columns = {
         "label": data.labels[positions],
         "reason": np.where(likelier < 0, OUTLIER_REASON, MISLABEL_REASON),

@@ -9,10 +9,12 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from wineclass.core.categories import replace_columns
 from wineclass.core.text import quote_text
 from wineclass.data.dataset import Dataset
 from wineclass.data.reading import Reading
 from wineclass.io.cells.columns import Column, stack_values, strip_unit
+from wineclass.io.cells.numbers import FLOAT
 from wineclass.io.cells.sentinels import read_finite_values
 from wineclass.io.cells.table import Table
 from wineclass.io.names.matching import split_unit
@@ -20,6 +22,7 @@ from wineclass.io.roles import identifiers
 from wineclass.io.roles.assignment import ColumnRoles, RoleSettings
 from wineclass.io.sources import File
 from wineclass.io.values import extras
+from wineclass.io.values.categories import read_levels
 from wineclass.io.values.censoring import find_unreadable_cells
 from wineclass.io.values.errors import AnnotationReader, build_covariances
 from wineclass.io.values.missing import (
@@ -69,13 +72,15 @@ class Assembler:
 
     def assemble(self, columns: Mapping[str, Column], y: pd.Series | None = None) -> Dataset:
         """Return the rows of one block, with their errors, limits, groups and kept columns."""
-        features = [strip_unit(columns[name], self._get_unit(name)) for name in self.features]
+        features = [self._get_number_cells(columns[name]) for name in self.features]
         notes = self.table.notes
         matrix = stack_values(features)
         error_cells = self.annotations.get_error_cells(columns)
         incomplete, self.sentinels = remove_sentinels(
             matrix, features, error_cells, notes, y, self.training
         )
+        categorical = self.assigned.categorical_features
+        incomplete = [index for index in incomplete if features[index].name not in categorical]
         errors, limits = self.annotations.read_block(columns, features, matrix, set(incomplete))
         for index in incomplete:
             note_missing_cells(features[index], np.isnan(matrix[index]), notes)
@@ -83,6 +88,8 @@ class Assembler:
         row_numbers = features[0].row_numbers
         ids = self._build_index(columns, row_numbers)
         X = pd.DataFrame(matrix.T, ids, list(self.features.values()), copy=False)
+        levels = {name: self._read_levels(columns[name]) for name in categorical}
+        X = replace_columns(X, {self.features[name]: levels[name] for name in levels})
         error_frame, covariances = _build_frame(errors, X, np.nan), None
         if self.assigned.correlations and error_frame is not None:
             positions = {name: index for index, name in enumerate(self.features)}
@@ -96,7 +103,12 @@ class Assembler:
         if self.training:
             for index in incomplete:
                 is_unreadable |= find_unreadable_cells(features[index], self.training)
-            extra[extras.MISSING_VALUES_COLUMN] = extras.list_missing_values(X)
+            known = {
+                self.features[name]: values.set_categories(self.training.levels[name])
+                for name, values in levels.items()
+            }
+            missing_values = extras.list_missing_values(replace_columns(X, known))
+            extra[extras.MISSING_VALUES_COLUMN] = missing_values
         output_names, units = {name: name for name in extra} | self.features, self.table.units
         return Dataset(
             X,
@@ -134,14 +146,27 @@ class Assembler:
             error_columns=self.annotations.error_columns,
             label_candidates=self.assigned.label_candidates,
             class_counts=class_counts,
-            missing_value_count=int(np.count_nonzero(np.isnan(data.X.to_numpy()))),
+            missing_value_count=int(np.count_nonzero(data.X.isna().to_numpy())),
             notes=self.table.notes.format_sentences(),
             path=self.file.path,
             sentinels=sorted(self.sentinels),
             percent_error_columns=self.annotations.percent_error_columns,
             axis_unit=self.table.axis_unit,
+            categorical_features=self.assigned.categorical_features,
+            text_columns=self.assigned.text_columns,
         )
         return replace(data, reading=reading)
+
+    def _get_number_cells(self, column: Column) -> Column:
+        """Return a feature without its unit. A categorical one has no numbers."""
+        if column.name in self.assigned.categorical_features:
+            return replace(column, cells=pa.chunked_array([pa.nulls(len(column.cells), FLOAT)]))
+        return strip_unit(column, self._get_unit(column.name))
+
+    def _read_levels(self, column: Column) -> pd.Categorical:
+        known_levels = self.training.levels[column.name] if self.training else None
+        is_na_literal = column.name in self.table.literal_na_columns
+        return read_levels(column, is_na_literal, known_levels, self.table.notes)
 
     def _get_unit(self, name: str) -> str:
         training_unit = self.training.units[name] if self.training else ""

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from wineclass.core.categories import mask_categories
 from wineclass.core.exceptions import InputError
 from wineclass.core.text import quote_text
 from wineclass.data.dataset import Dataset
@@ -63,7 +64,7 @@ def read_samples(
     -------
     Dataset
         The samples. `extra_columns` holds the kept columns and ``missing_values``, which names
-        the features that were taken as missing in each row.
+        the features that were taken as missing in each row, or have a level that training lacks.
 
     Examples
     --------
@@ -95,8 +96,6 @@ class SampleChunks:
     ----------
     progress : float
         The fraction of the file that has been read.
-    columns : list of str
-        The names in the file's header. It is filled with the first chunk.
     notes : list of str
         All that was treated as missing, converted or left out. It is filled after the last chunk.
 
@@ -123,7 +122,6 @@ class SampleChunks:
         self._settings = RoleSettings(**{key: options.pop(key) for key in role_keys & set(options)})
         self._options = Options(**options, expected_names=self._reference.input_features)
         self.progress = 0.0
-        self.columns: list[str] = []
         self.notes: list[str] = []
 
     def __iter__(self) -> Iterator[Dataset]:
@@ -154,7 +152,6 @@ class SampleChunks:
                     " classified; move it to the top of the table."
                 )
             if assembler is None:
-                self.columns = list(table.names)
                 matches = (
                     match_names(table, training)
                     if table.has_header
@@ -177,6 +174,8 @@ def _check_features(
     if table.axis_unit and axis_unit and not is_same_unit(table.axis_unit, axis_unit):
         raise _make_unit_error("its axis", table.axis_unit, axis_unit, training)
     for name, feature in summary.features.items():
+        if name in summary.levels:
+            continue
         _check_numbers(strip_unit(columns[name], summary.units[name]))
         unit = table.units.get(name) or matching.split_unit(name)[1]
         row_unit, expected = assembler.annotations.row_unit, summary.units[name]
@@ -207,7 +206,7 @@ def _make_unit_error(subject: str, unit: str, expected: str, training: Dataset) 
 
 def _summarize_training(training: Dataset, matches: Mapping[str, str]) -> TrainingValues:
     features = {matches[feature]: feature for feature in training.features}
-    values, limits = training.X.to_numpy().T, training.measurements.limits
+    values, limits = mask_categories(training.X).to_numpy().T, training.measurements.limits
     ranges = np.column_stack(
         [ufunc.reduce(values, axis=1, initial=np.nan) for ufunc in (np.fmin, np.fmax)]
     )
@@ -223,6 +222,7 @@ def _summarize_training(training: Dataset, matches: Mapping[str, str]) -> Traini
         [] if limits is None else list(compress(features, (limits > 0).any(axis=0))),
         training.reading.sentinels if training.reading else (),
         training.classes,
+        {matches[name]: levels for name, levels in training.categories.levels.items()},
     )
 
 

@@ -23,6 +23,7 @@ def read_table(
     error_columns: Mapping[str, ErrorColumn] | None = None,
     coverage_factor: float | None = None,
     keep: Sequence[str | int] = (),
+    text_features: bool = False,
     encoding: str | None = None,
     sheet: str | int | None = None,
     name: str | None = None,
@@ -42,7 +43,8 @@ def read_table(
     label : str, int or False, default=None
         The column of classes, or False if the table has none.
     roles : mapping of str to str, default=None
-        A role from `wineclass.io.ROLES` for any column whose detected role is wrong.
+        A role from `wineclass.io.ROLES` for any column whose detected role is wrong. A column of
+        text with the role "feature" becomes a categorical feature.
     group : str or int, default=None
         The column that names the specimen. Rows that share it are replicates.
     error_columns : mapping of str to ErrorColumn, default=None
@@ -52,6 +54,9 @@ def read_table(
         that a column's description, a title, a comment or a footnote states, or else 1.
     keep : sequence of str or int, default=()
         The columns to copy to `extra_columns`, with their types and units.
+    text_features : bool, default=False
+        Whether to use every text column with few levels as a categorical feature, unless it is
+        an id, a group, a batch or a nested label.
     encoding : str, default=None
         Required unless the text is UTF-8, UTF-16 or Windows-1252.
     sheet : str or int, default=None
@@ -90,12 +95,14 @@ def read_table(
     ([1.2, 0.4, 2.5], [0.1, nan, 0.1], [0, -1, 0])
     """
     file = File(source, name)
-    settings = RoleSettings(label, roles, group, error_columns, coverage_factor, keep)
+    settings = RoleSettings(
+        label, roles, group, error_columns, coverage_factor, keep, text_features
+    )
     with file.open_table(Options(encoding, sheet, delimiter, decimal, header, transpose)) as table:
         stated = settings.resolve_roles(table.names)
         block, checksum = table.read_all(), file.start_checksum()
         block, columns = build_sample_columns(table, block, {})
-        for column in (columns[n] for n in stated if stated[n] in ("feature", "error", "weight")):
+        for column in (columns[n] for n in stated if stated[n] in ("error", "weight")):
             if column.filled_count and not len(column.finite_values) and not column.is_undetected:
                 raise InputError(
                     f"{quote_text(column.name)} holds no numbers; give it another role."
@@ -103,6 +110,12 @@ def read_table(
         used = {n: c for n, c in columns.items() if c.heading or c.filled_count or n in stated}
         assigned = assign_roles(table, used, settings) if used else None
         if assigned is None or "feature" not in assigned.roles.values():
+            if assigned and assigned.text_columns:
+                raise InputError(
+                    "no column of measurements was found, only text.",
+                    hint="To use the text as categorical features, set {option}.",
+                    option=Option("text_features", True),
+                )
             raise InputError(
                 "no column of measurements was found.",
                 hint="Name one with {option}.",

@@ -18,7 +18,13 @@ from wineclass.data.dataset import Dataset
 from wineclass.data.folds import assign_folds, encode_class_indices, iter_folds
 from wineclass.data.steps import Step
 from wineclass.models.methods import Method
-from wineclass.models.predictor import Predictor, Samples, list_estimators, withhold_clear
+from wineclass.models.predictor import (
+    Predictor,
+    Samples,
+    add_encoder,
+    list_estimators,
+    withhold_clear,
+)
 
 FOLD_COUNT = 5
 
@@ -345,6 +351,8 @@ class Model(Predictor):
                     f"{len(self.features)} columns."
                 )
             X = pd.DataFrame(X, columns=self.features)
+        if categorical := [name for name in self.data.categorical_features if name in X]:
+            X = X.astype(dict.fromkeys(categorical, "category"))
         return Dataset(X, **parts, name="The table of samples", steps=self.steps)
 
     @override
@@ -365,7 +373,7 @@ def fit_as_given(
     else:
         estimator = _clone_with_seed(method, random_state)
         method = clone(method)
-    model = Model(estimator, data, method, random_state)
+    model = Model(add_encoder(estimator, data), data, method, random_state)
     if not len(data.labels):
         raise InputError(f"{data.name} has no labelled rows to train on.")
     if _can_classify(data, method):

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
@@ -20,6 +21,7 @@ from wineclass.core.exceptions import InputError
 from wineclass.core.measurements import ErrorAwareClassifier, ErrorPropagator, Measurements
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
+from wineclass.preprocessing.encoding import CategoryEncoder
 
 type Samples = Dataset | ArrayLike
 
@@ -36,6 +38,25 @@ def list_estimators(estimator: Any) -> list[Any]:
     if isinstance(estimator, Pipeline):
         return [step for _, child in estimator.steps for step in list_estimators(child)]
     return [] if estimator in (None, "passthrough") else [estimator]
+
+
+def add_encoder(estimator: BaseEstimator, data: Dataset) -> BaseEstimator:
+    """Return the estimator with a `CategoryEncoder`, if it needs one for the features of `data`.
+
+    The encoder follows the steps that propagate errors, which get the numeric features alone.
+    """
+    if not data.categorical_features:
+        return estimator
+    from sklearn.compose import ColumnTransformer  # slow to import
+
+    steps = list_estimators(estimator)
+    index = next(i for i, step in enumerate(steps) if not isinstance(step, ErrorPropagator))
+    takes_categories = isinstance(
+        steps[index], ErrorAwareClassifier | ColumnTransformer | CategoryEncoder
+    )
+    if takes_categories or get_tags(steps[index]).input_tags.categorical:
+        return estimator
+    return make_pipeline(*steps[:index], CategoryEncoder(), *steps[index:])
 
 
 def _has_probabilities(predictor: Predictor) -> bool:
@@ -249,7 +270,7 @@ class Predictor:
         self, step: Any, measurements: Measurements, transform: Callable[[Any], Any]
     ) -> Measurements:
         if isinstance(step, ErrorPropagator):
-            result = step.transform_measurements(measurements)
+            result = measurements.map_numeric(step.transform_measurements)
             return result if self.uses_errors else Measurements(result.X)
         if metadata := measurements.get_metadata():
             raise InputError(
@@ -261,8 +282,11 @@ class Predictor:
     def _fit_transformers(self, data: Dataset) -> Measurements:
         measurements, y = self._get_measurements(data), data.labels
         for step in list_estimators(self.estimator)[:-1]:
+            inputs = (
+                measurements.select_numeric() if isinstance(step, ErrorPropagator) else measurements
+            )
             if isinstance(step, ErrorPropagator) or not hasattr(step, "fit_transform"):
-                transform = step.fit(measurements.X, y).transform
+                transform = step.fit(inputs.X, y).transform
             else:  # fit_transform may differ from transform, as for a target encoder
                 transform = partial(step.fit_transform, y=y)
             measurements = self._apply_step(step, measurements, transform)

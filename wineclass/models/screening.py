@@ -1,8 +1,8 @@
-"""Finding a feature that alone makes most samples outliers, such as an acquisition setting."""
+"""Finding features in which samples depart from the training table: shifts and unseen levels."""
 
 import numpy as np
 
-from wineclass.core.text import quote_text
+from wineclass.core.text import format_names, quote_text
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
 
@@ -13,6 +13,21 @@ MIN_RELATIVE_SPREAD = 1e-3  # the spread assumed for a feature that is constant 
 
 
 def describe_shifted_features(data: Dataset, samples: Dataset) -> list[str]:
+    """Return a warning for each feature with unseen levels, or that makes most samples outliers."""
+    return describe_unseen_levels(data, samples) + _describe_shifts(data.numeric, samples)
+
+
+def describe_unseen_levels(data: Dataset, samples: Dataset) -> list[str]:
+    """Return a warning for each categorical feature with levels that `data` lacks."""
+    unseen = data.categories.list_unseen(data.replay(samples).X) if data.categories else {}
+    return [
+        f"{quote_text(name)} has levels that {data.name} lacks, which give no evidence for any "
+        f"class: {format_names(levels)}."
+        for name, levels in unseen.items()
+    ]
+
+
+def _describe_shifts(data: Dataset, samples: Dataset) -> list[str]:
     """Return a warning for each feature in which most samples are far from every class of `data`.
 
     A large table of samples is screened on evenly spaced rows.

@@ -94,6 +94,7 @@ def preprocess(data: Dataset, steps: Sequence[str], training: Dataset | None = N
     """Return a table after preprocessing steps, for plots and summaries.
 
     The steps are fitted on `training`, or on `data`. Limits are replaced as in `Dataset.values`.
+    Categorical features pass through unchanged.
 
     >>> preprocess(Dataset({"900": [1.0], "950": [3.0]}), ["normalize:area"]).X
         900   950
@@ -102,9 +103,10 @@ def preprocess(data: Dataset, steps: Sequence[str], training: Dataset | None = N
     if not steps:
         return data
     result = data.measurements._replace(X=data.values, limits=None)
-    fitted = None if training is None else Measurements(training.values)
+    fitted = None if training is None else Measurements(training.numeric.values)
     for step in map(build_step, steps):
-        result = step.fit((fitted or result).X).transform_measurements(result)
+        step.fit((fitted or result).select_numeric().X)
+        result = result.map_numeric(step.transform_measurements)
         fitted = fitted and step.transform_measurements(fitted)
     return Dataset(
         result.X, data.y, result.errors, None, data.weights, data.name, group_ids=data.group_ids

@@ -155,10 +155,7 @@ def _find_first_data_row(head: Sequence[Row], full: list[int], width: int) -> tu
         numbers = {i: {c for c in edges if head[i][c] and is_value(head[i][c])} for i in full}
     votes = Counter(column for columns in numbers.values() for column in columns)
     if not votes:
-        raise InputError(
-            "no rows of numbers were found; expected one row per sample, with at least one numeric"
-            " column."
-        )
+        return _find_first_text_row(head, full, width), set()
     numeric_columns = {column for column, count in votes.items() if 4 * count > max(votes.values())}
     candidates = [index for index in full if numbers[index]]
     min_filled = min(2, np.median([count_filled(head[index]) for index in candidates]) / 2)
@@ -169,6 +166,18 @@ def _find_first_data_row(head: Sequence[Row], full: list[int], width: int) -> tu
         and count_filled(head[index]) > min_filled
     )
     return next(data_indices, candidates[0]), numeric_columns
+
+
+def _find_first_text_row(head: Sequence[Row], full: list[int], width: int) -> int:
+    """Return the index of the first row of data in a table of text. Unlike names, levels repeat."""
+    start = next((i for i, index in enumerate(full) if count_filled(head[index]) > width / 2), None)
+    if start is None or start == len(full) - 1 or width < 2:
+        raise InputError(
+            "no rows of numbers were found; expected one row per sample, with a column per feature."
+        )
+    columns = zip(*(head[index] for index in full[start:]), strict=True)
+    repeated_count = sum(first in others for first, *others in columns)
+    return full[start] if repeated_count > width / 2 else full[start + 1]
 
 
 def _have_comment_like_ids(rows: Sequence[Row]) -> bool:

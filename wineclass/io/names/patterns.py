@@ -19,6 +19,10 @@ GROUP_NAME = re.compile(
     rf"((replicate|cv) )?group( ({_NUMBER}))?|(parent )?({_SPECIMEN}|source|bottle|animal|donor"
     rf"|speaker|participant|individual)( ?({_NUMBER}|name|code))?"
 )
+BATCH_NAME = re.compile(
+    r"((.* )?(batch|lot|run|plate|session|campaign|instrument|lab|laboratory|hospital)"
+    rf"|(sampling |collection |study )?(site|cent(er|re))|fold|split|set)( ?({_NUMBER}|name|code))?"
+)
 LABEL_NAME = re.compile(
     r"(true |known )?(class(es)?|labels?|target|klasse|classe|clase)( (name|label|id|no|code))?"
 )

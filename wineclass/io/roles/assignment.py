@@ -12,7 +12,7 @@ from wineclass.io.cells.notes import Notes
 from wineclass.io.cells.table import Table
 from wineclass.io.names import matching, patterns
 from wineclass.io.names.channels import group_channels
-from wineclass.io.roles import identifiers, labels
+from wineclass.io.roles import identifiers, labels, text_features
 from wineclass.io.roles.companions import (
     Companion,
     apply_settings,
@@ -33,6 +33,7 @@ class RoleSettings:
     coverage_factor: float | None = None
     # A function gets the names in the header, like `usecols` in pandas but all at once.
     keep: Sequence[str | int] | Callable[[Sequence[str]], list[str]] = ()
+    text_features: bool = False
 
     def resolve_roles(self, columns: Sequence[str]) -> dict[str, str]:
         """Return the roles that the settings state, under the file's own column names."""
@@ -80,6 +81,8 @@ class ColumnRoles:
     companions: dict[str, Companion] = field(default_factory=dict)
     correlations: dict[str, tuple[str, str]] = field(default_factory=dict)
     label_candidates: list[str] = field(default_factory=list)
+    categorical_features: list[str] = field(default_factory=list)
+    text_columns: list[str] = field(default_factory=list)  # those that `text_features` takes
 
     def get_column(self, role: str) -> str | None:
         """Return the column with a role that only one column can have."""
@@ -144,8 +147,14 @@ def assign_roles(
     assign_first("id", ids := identifiers.rank_ids(get_unassigned(), first, label))
     assign_first("group", identifiers.find_groups(get_unassigned(), label))
     ignore_columns("ids or row numbers", lambda c: c in ids or identifiers.has_id_name(c))
+    texts = [column for column in get_unassigned() if not column.is_numeric]
+    text_columns = text_features.choose_text_features(texts, label, notes)
+    roles |= {column.name: "ignored" for column in texts}
+    if settings.text_features:
+        roles |= dict.fromkeys(text_columns, "feature")
+    else:
+        text_features.note_unused_columns(text_columns, notes)
     ignore_columns("other labels", lambda c: c in ranks and _is_label(c, ranks[c], label, notes))
-    ignore_columns("text", lambda c: not c.is_numeric)
     ignore_columns("sequence numbers or dates", _is_sequence_number)
     if channels := set().union(*group_channels(c.name for c in get_unassigned()).values()):
         ignore_columns("no channels of the spectrum", lambda c: c.name not in channels)
@@ -159,7 +168,12 @@ def assign_roles(
     roles = {name: roles.get(name, "feature") for name in columns}
     _check_wide_layout([c for c in columns.values() if c.name not in stated], roles)
     error_columns = settings.resolve_error_columns(table.names)
-    assigned = pair_columns(roles, companions, correlations, stated, error_columns)
+    features = (column for name, column in columns.items() if roles[name] == "feature")
+    categorical = list(filter(text_features.is_categorical, features))
+    text_features.note_leaks(categorical, label, notes)
+    names = [column.name for column in categorical]
+    assigned = pair_columns(roles, companions, correlations, stated, error_columns, names)
+    assigned.text_columns = text_columns
     unpaired = [name for name in roles if assigned.roles[name] != roles[name]]
     notes.add_names("Left out as errors, limits or correlations that no feature uses", unpaired)
     assigned.label_candidates = [column.name for column in dict.fromkeys([label, *ranks]) if column]
@@ -172,13 +186,15 @@ def pair_columns(
     correlations: Mapping[str, tuple[str, str] | None],
     stated: Collection[str],
     error_columns: Mapping[str, ErrorColumn],
+    categorical_features: list[str],
 ) -> ColumnRoles:
-    """Pair errors, limits and correlations with features, and ignore those that have none."""
+    """Pair errors, limits and correlations with numeric features, and ignore the others."""
     paired: dict[str, Companion] = {}
     errors_by_feature: dict[str, list[str]] = {}
+    numeric = {name for name in roles if roles[name] == "feature"} - set(categorical_features)
     previous_feature = ""
     for name, role in roles.items():
-        previous_feature = name if role == "feature" else previous_feature
+        previous_feature = name if name in numeric else previous_feature
         if role not in ("error", "limit"):
             continue
         companion = companions.get(name, Companion(previous_feature))
@@ -193,7 +209,7 @@ def pair_columns(
                 hint="Or name the feature with {option}." if role == "error" else "",
                 option=Option("error_columns"),
             )
-        if roles.get(companion.feature) == "feature":
+        if companion.feature in numeric:
             paired[name] = companion
             if role == "error":
                 errors_by_feature.setdefault(companion.feature, []).append(name)
@@ -212,7 +228,8 @@ def pair_columns(
     }
     companion_names = {n for n, role in roles.items() if role in ("error", "limit", "correlation")}
     unpaired = companion_names - paired.keys() - correlated.keys()
-    return ColumnRoles({**roles, **dict.fromkeys(unpaired, "ignored")}, paired, correlated)
+    roles = {**roles, **dict.fromkeys(unpaired, "ignored")}
+    return ColumnRoles(roles, paired, correlated, categorical_features=categorical_features)
 
 
 def is_acquisition_data(column: Column) -> bool:
@@ -284,8 +301,8 @@ def _find_coordinates(columns: Sequence[Column]) -> set[Column]:
 
 
 def _is_label(column: Column, rank: labels.Rank, label: Column | None, notes: Notes) -> bool:
-    """Return whether a column holds other classes, or encodes those of `label`."""
-    if rank >= labels.Rank.TEXT or not column.is_numeric:
+    """Return whether a column of numbers holds other classes, or encodes those of `label`."""
+    if rank >= labels.Rank.TEXT:
         return True
     if label is None or column.distinct_count < 2:
         return False

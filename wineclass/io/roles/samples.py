@@ -128,4 +128,5 @@ def assign_sample_roles(
     roles = {name: roles.get(name, "ignored") for name in columns}
     error_columns = settings.resolve_error_columns(table.names)
     preferred = stated.keys() | {name for name in training_roles if training_roles[name] == "error"}
-    return pair_columns(roles, companions, correlations, preferred, error_columns)
+    categorical = [matches[name] for name in training.categorical_features]
+    return pair_columns(roles, companions, correlations, preferred, error_columns, categorical)

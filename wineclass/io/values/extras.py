@@ -56,7 +56,7 @@ def _find_unfit_cells(column: Column, data_type: pa.DataType) -> np.ndarray:
 
 def list_missing_values(X: pd.DataFrame) -> ExtensionArray:
     """Return the names of each row's missing features, separated by semicolons."""
-    is_missing = np.isnan(X.to_numpy())
+    is_missing = X.isna().to_numpy()
     rows = np.flatnonzero(is_missing.any(axis=1))
     text_indices, texts = np.zeros(len(X), np.intp), [""]
     if len(rows):

@@ -1,7 +1,6 @@
 """Reading the classes from the label column, and merging their spellings."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
@@ -11,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from wineclass.core.categories import are_both_frequent, normalize_spelling
 from wineclass.core.exceptions import InputError, Option
 from wineclass.core.text import format_names, quote_text
 from wineclass.io.cells.columns import Column
@@ -21,20 +21,15 @@ from wineclass.io.cells.table import trim_cells
 from wineclass.io.names import matching
 from wineclass.io.roles.labels import find_quality_controls
 
-_PLAIN_PUNCTUATION = str.maketrans("‘’ʼ‐–—−", "'''----")
-
 
 def read_labels(
     column: Column, is_na_literal: bool, is_bare_na_missing: bool, notes: Notes, keep_controls: bool
 ) -> tuple[pd.Series, dict[int | str, int]]:
     """Return the labels, as integers if they all are, and the size of each class."""
-    encoded = column.cells.cast(pa.string()).dictionary_encode().combine_chunks()
-    spelling_indices, originals = encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary
+    spelling_indices, originals, spellings = read_spellings(column)
     _check_class_count(len(originals) // 10, column)
-    trimmed = trim_cells(pa.chunked_array([originals])).to_pylist()
-    spellings = [matching.normalize_text(text or "") for text in trimmed]
     counts = np.bincount(spelling_indices + 1)[1:]
-    missing_indices = _find_missing_spellings(spellings, counts, is_na_literal, is_bare_na_missing)
+    missing_indices = find_missing_spellings(spellings, counts, is_na_literal, is_bare_na_missing)
     for index in missing_indices:
         treatment = f"{quote_text(originals[index])} is read as no label"
         notes.add_rows(treatment, column.row_numbers[spelling_indices == index], column.name)
@@ -71,17 +66,25 @@ def read_labels(
         labels = labels if is_partial else labels[:-1].astype(np.int64)
         y = pd.Series(labels[spelling_indices])
     else:
-        y = pa.array(labels, pa.large_string()).take(encoded.indices).to_pandas()
+        y = pa.array(labels, pa.large_string()).take(spelling_indices % len(labels)).to_pandas()
     return y.rename(column.name), dict(sorted(class_counts.items()))
 
 
-def _find_missing_spellings(
+def read_spellings(column: Column) -> tuple[NDArray[np.intp], pa.Array, list[str]]:
+    """Return each row's index into the distinct cells or -1, those cells, and their plain text."""
+    encoded = column.cells.cast(pa.string()).dictionary_encode().combine_chunks()
+    trimmed = trim_cells(pa.chunked_array([encoded.dictionary])).to_pylist()
+    spellings = [matching.normalize_text(text or "") for text in trimmed]
+    return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary, spellings
+
+
+def find_missing_spellings(
     spellings: Sequence[str],
     counts: NDArray[np.intp],
-    is_na_literal: bool,
-    is_bare_na_missing: bool,
+    is_na_literal: bool = False,
+    is_bare_na_missing: bool = True,
 ) -> list[int]:
-    """Return the indices of the spellings that mean "no label"."""
+    """Return the indices of the spellings that mean "no label" or "no level"."""
     markers = MISSING_MARKERS if "+" in spellings else MISSING_MARKERS | {"-", "–"}
     missing = [
         index
@@ -95,7 +98,7 @@ def _find_missing_spellings(
     ]
 
     def is_class(index: int) -> bool:  # such as North America
-        is_frequent = _are_both_frequent(counts[index], max(text_counts))
+        is_frequent = are_both_frequent(counts[index], max(text_counts))
         return is_na_literal or (is_frequent and not is_bare_na_missing)
 
     return [c for c in missing if not (spellings[c] == "NA" and text_counts and is_class(c))]
@@ -110,13 +113,13 @@ def _merge_spellings(
     """Return each class's indices into `spellings`, in the given order: most frequent first."""
     variants_by_key: dict[str, dict[str, list[int]]] = {}
     for index in spelling_indices:
-        text = unicodedata.normalize("NFKC", spellings[index]).translate(_PLAIN_PUNCTUATION)
+        text = normalize_spelling(spellings[index])
         text = text.rstrip(".") or text
         variants_by_key.setdefault(text.casefold(), {}).setdefault(text, []).append(index)
     classes: list[list[int]] = []
     for variants in variants_by_key.values():
         sizes = sorted(int(counts[members].sum()) for members in variants.values())
-        if len(sizes) > 1 and _are_both_frequent(*sizes[-2:]):
+        if len(sizes) > 1 and are_both_frequent(*sizes[-2:]):
             classes += variants.values()
             notes.add_sentence(
                 f"The labels {format_names(variants)} differ only in letter case, and are separate"
@@ -125,10 +128,6 @@ def _merge_spellings(
         else:
             classes.append([index for members in variants.values() for index in members])
     return classes
-
-
-def _are_both_frequent(*counts: int) -> bool:
-    return min(counts) >= 2 + max(counts) / 10
 
 
 def _check_class_count(count: int, column: Column) -> None:

@@ -31,6 +31,7 @@ class TrainingValues:
     right_censored: Collection[str]  # the features that have a lower limit
     sentinels: Collection[float]
     classes: Collection[object]
+    levels: Mapping[str, tuple[str, ...]]  # of the categorical features
 
 
 def check_non_negative(values: FloatArray, column: Column, noun: str) -> None:
