@@ -15,6 +15,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from wineclass.core import inputs
+from wineclass.core.categories import CategoryLevels
 from wineclass.core.estimators import restore_on_failure
 from wineclass.core.exceptions import InputError
 from wineclass.core.measurements import Measurements
@@ -39,6 +40,7 @@ from wineclass.uncertainty.conditions import (
 )
 from wineclass.uncertainty.ensemble import Ensemble, Evaluation, TunedSettings, choose_experts
 from wineclass.uncertainty.explanation import MIN_GAIN_BITS, Explanation, SampleExplainer
+from wineclass.uncertainty.levels import LevelEncoder, convert_categories
 from wineclass.uncertainty.mixture import KernelSetting, compute_log_posterior, should_use_threads
 from wineclass.uncertainty.precision import get_block_size
 from wineclass.uncertainty.preparation import find_class_dependent_limits, prepare_training_set
@@ -74,11 +76,16 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
         held-out training samples of the predicted class.
     ensemble : bool, default=True
         Whether to pool the mixture with the experts that improve it.
+    use_missingness : bool, default=False
+        Whether it counts as evidence which values are missing. That helps only if samples have
+        gaps for the same reasons as the training rows.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
         The sorted class labels.
+    categories_ : CategoryLevels
+        The levels of the categorical features, in its attribute `levels`.
     priors_ : ndarray of shape (n_classes,)
         The prior probabilities.
     shape_ : str
@@ -91,7 +98,7 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
     clear_thresholds_ : Series of shape (n_classes,)
         The probability from which a precise sample's verdict is "clear", by predicted class.
     feature_ranking_ : ndarray of shape (n_features,)
-        The features' indices, the most discriminative first.
+        The numeric features' indices, the most discriminative first.
     notes_ : list of str
         Warnings about the training table, as sentences.
 
@@ -123,6 +130,7 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
         clear_from: float = 0.9,
         *,
         ensemble: bool = True,
+        use_missingness: bool = False,
     ) -> None:
         self.smoothing = smoothing
         self.priors = priors
@@ -130,6 +138,7 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
         self.none_below = none_below
         self.clear_from = clear_from
         self.ensemble = ensemble
+        self.use_missingness = use_missingness
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -155,7 +164,7 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            The values. NaN is missing.
+            The values. NaN is missing. A pandas `category` column is a categorical feature.
         y : array-like of shape (n_samples,)
             The class labels.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -181,9 +190,11 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
         array([1, 2, 3])
         """
         self._check_parameters()
-        values = check_rows(self, X, fitting=True, allow_nan=True)
+        self.categories_ = CategoryLevels.from_table(X)
+        values = self._check_values(X, fitting=True)
         positions = pd.RangeIndex(values.shape[1])
         self._features = X.columns if isinstance(X, pd.DataFrame) else positions
+        self._encoder = LevelEncoder(values, self._features, self.categories_, self.use_missingness)
         table = self._check_measurements(values, errors, limits, error_covariances)
         if is_control is not None:
             is_control = np.asarray(is_control, bool)
@@ -199,7 +210,9 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
             self._ensemble = Ensemble(training, settings)
             self._typicality = TypicalityModel(training, calibration)
         self.shape_, self.smoothing_ = settings.kernel.shape, float(settings.kernel.smoothing)
-        self.feature_ranking_ = np.argsort(-training.scaler.separation, kind="stable")
+        numeric_features = self._encoder.numeric_features
+        separation = training.scaler.separation[: len(numeric_features)]
+        self.feature_ranking_ = numeric_features[np.argsort(-separation, kind="stable")]
         return self
 
     def export_state(self) -> State:
@@ -246,7 +259,8 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
         >>> model.refit(wine.X[::2], wine.y[::2]).smoothing_ == model.smoothing_
         True
         """
-        values = check_rows(self, X, fitting=False, allow_nan=True)
+        check_is_fitted(self)
+        values = self._check_values(X, fitting=False)
         table = self._check_measurements(values, errors, limits, error_covariances)
         model, scaler = copy(self), self._ensemble.training.scaler
         with limit_blas_threads():
@@ -279,7 +293,8 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
         self.priors_ = inputs.check_priors(self.priors, self.classes_.tolist(), self._class_weights)
         self.notes_ = self._describe_limits(table.take(kept), classes[kept])
         groups = check_groups(groups, n_rows)
-        return prepare_training_set(table, classes, weights, groups, self.smoothing == 0, scaler)
+        is_plain, encoder = self.smoothing == 0, self._encoder
+        return prepare_training_set(table, classes, weights, groups, is_plain, scaler, encoder)
 
     def _describe_limits(self, table: Measurements, classes: IndexArray) -> list[str]:
         if table.limits is None:
@@ -555,7 +570,7 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
         features, labels = self._features, self.classes_.tolist()
         row = _convert_to_row(x, features)
         measurements = self._check_samples(row, errors, limits, error_covariances)
-        sample = self._ensemble.training.scaler.transform(measurements)
+        sample = self._scale_samples(measurements)
 
         def is_typical(variant: ScaledSamples) -> bool:
             [typicality] = self._compute_typicality(variant, self._ensemble.evaluate(variant))
@@ -566,7 +581,11 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
             results = self._assess_samples(sample, evaluation)
             [probabilities], [typicality], [verdict], [is_plausible] = results
             explainer = SampleExplainer(self._ensemble, sample, evaluation, probabilities)
-            evidence, gains = explainer.compute_evidence(), explainer.compute_gains()
+            sum_by_feature = self._encoder.sum_by_feature
+            evidence = sum_by_feature(
+                explainer.compute_evidence(), explainer.compute_level_evidence()
+            )
+            gains = sum_by_feature(explainer.compute_gains(), explainer.compute_level_gains())
             rows, classes, shares = explainer.find_top_rows()
             is_outlier = verdict == verdicts.NONE
             suspect = explainer.find_suspect_feature(is_typical) if is_outlier else None
@@ -578,7 +597,7 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
             verdict=verdicts.VERDICTS[verdict],
             evidence=pd.Series(evidence, features, name="evidence"),
             members=pd.DataFrame({"row": rows, "label": self.classes_[classes], "share": shares}),
-            slip=None if suspect is None else features[suspect],
+            slip=None if suspect is None else features[self._encoder.numeric_features[suspect]],
             gains=pd.Series(gains, features, name="gain"),
             remeasure=features[gains.argmax()] if gains.max() >= MIN_GAIN_BITS else None,
             plausible=self.classes_[is_plausible].tolist(),
@@ -622,10 +641,19 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
             block_count += -block_count % get_thread_count()
 
         def process_block(rows: slice) -> T:
-            return process(training.scaler.transform(samples.take(rows)))
+            return process(self._scale_samples(samples.take(rows)))
 
         with limit_blas_threads():
             return run_in_blocks(process_block, n_rows, ceil(n_rows / block_count))
+
+    def _scale_samples(self, samples: Measurements) -> ScaledSamples:
+        scaled = self._ensemble.training.scaler.transform(self._encoder.select_numeric(samples))
+        return scaled._replace(levels=self._encoder.encode(samples))
+
+    def _check_values(self, X: Any, fitting: bool) -> FloatArray:
+        if self.categories_:
+            X = convert_categories(X, self.categories_)
+        return check_rows(self, X, fitting=fitting, allow_nan=True)
 
     def _check_measurements(
         self, values: FloatArray, errors: Any, limits: Any, covariances: Any
@@ -641,10 +669,10 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
 
     def _check_samples(self, X: Any, errors: Any, limits: Any, covariances: Any) -> Measurements:
         check_is_fitted(self)
-        values = check_rows(self, X, fitting=False, allow_nan=True)
+        values = self._check_values(X, fitting=False)
         samples = self._check_measurements(values, errors, limits, covariances)
         if self.smoothing_ == 0:
-            is_exact = ~np.isnan(values)
+            is_exact = ~np.isnan(values) & ~self._features.isin(self.categories_.features)
             if samples.errors is not None:
                 is_exact &= ~(samples.errors > 0)
             if is_exact.any():
@@ -663,15 +691,15 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
         for name in ("none_below", "clear_from"):
             if not (isinstance(value := getattr(self, name), Real) and 0 <= float(value) <= 1):
                 raise InputError(f"{name} is {value!r}: use a number from 0 to 1.")
-        if not isinstance(self.ensemble, bool | np.bool_):
-            raise InputError(f"ensemble is {self.ensemble!r}: use True or False.")
+        for name in ("ensemble", "use_missingness"):
+            if not isinstance(value := getattr(self, name), bool | np.bool_):
+                raise InputError(f"{name} is {value!r}: use True or False.")
 
 
 def _convert_to_row(x: Any, features: pd.Index) -> Any:
     """Return a sample in any of its forms as a table of one row."""
     if isinstance(x, pd.Series | dict):
-        x = pd.Series(x)
-        x = pd.DataFrame(inputs.convert_to_floats(x, "x")[None], columns=x.index)
+        x = pd.DataFrame([dict(x)])
     elif not isinstance(x, pd.DataFrame):
         x = np.atleast_2d(x)
         if x.shape == (1, len(features)):

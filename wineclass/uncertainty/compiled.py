@@ -4,11 +4,13 @@ import math
 
 import numpy as np
 from numba import njit
+from numpy.typing import NDArray
 
 from wineclass.core.validation import FloatArray
 
 compile_loop = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 BATCH_SIZE = 64  # matrices that are inverted side by side, in vector instructions
+TREE_BATCH_SIZE = 256  # rows that descend a tree side by side, and stay in the fastest cache
 MAX_PRODUCT_LENGTH = 128  # a product of this many factors of at least 0.01 does not underflow
 
 
@@ -18,6 +20,8 @@ def compile_kernels() -> None:
     compute_plain_exponents(table, table, table)
     compute_noisy_plain_exponents(table, table, table, table, 0.01)
     invert_matrices(table[None], table)
+    nodes = np.zeros((2, 2), np.uint32)
+    sum_leaf_values(table.astype(np.float32), nodes[0], nodes[0], table[0], nodes, table)
 
 
 @compile_loop
@@ -105,3 +109,40 @@ def invert_matrices(matrices: FloatArray, variances: FloatArray) -> tuple[FloatA
                 for k in range(j + 1):
                     inverses[start + i, j, k] = inverses[start + i, k, j] = -work[j, k, i]
     return inverses, log_determinants
+
+
+@compile_loop
+def sum_leaf_values(
+    X: NDArray[np.float32],
+    roots: NDArray[np.uint32],
+    features: NDArray[np.uint32],
+    thresholds: FloatArray,
+    children: NDArray[np.uint32],
+    values: FloatArray,
+) -> FloatArray:
+    """Return the sum over the trees of a `Forest` of each row's leaf value.
+
+    A row alone would wait for each node's load and mispredict half of the branches. So a batch of
+    rows descends one level at a time, and those that reach a leaf drop out without a branch.
+    """
+    sums = np.zeros((len(X), values.shape[1]))
+    nodes, active = np.empty(TREE_BATCH_SIZE, np.uint32), np.empty(TREE_BATCH_SIZE, np.uint32)
+    for root in roots:
+        for start in range(0, len(X), TREE_BATCH_SIZE):
+            batch, batch_sums = X[start : start + TREE_BATCH_SIZE], sums[start:]
+            active_count = len(batch)
+            for i in range(active_count):
+                nodes[i], active[i] = root, i
+            while active_count:
+                kept_count = np.uint64(0)
+                for position in range(active_count):
+                    row = active[position]
+                    node = nodes[row]
+                    child = children[node, np.uint8(batch[row, features[node]] > thresholds[node])]
+                    nodes[row], active[kept_count] = child, row
+                    kept_count += np.uint64(child != node)
+                active_count = int(np.int64(kept_count))
+            for k in range(values.shape[1]):
+                for i in range(len(batch)):
+                    batch_sums[i, k] += values[nodes[i], k]
+    return sums

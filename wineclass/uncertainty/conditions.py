@@ -11,7 +11,8 @@ import numpy as np
 from wineclass.core.covariance import MAX_RANK
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.noise import draw_noise
-from wineclass.uncertainty.mixture import KernelSetting, build_kernels, compute_log_likelihoods
+from wineclass.uncertainty.levels import UNKNOWN_LEVEL
+from wineclass.uncertainty.mixture import KernelSetting, Mixture, build_kernels
 from wineclass.uncertainty.samples import MISSING_VARIANCE, ScaledSamples
 from wineclass.uncertainty.training import Fold, TrainingSet, select_stratified
 
@@ -52,7 +53,8 @@ def predict_held_out(
         conditions = np.repeat([PRECISE, NOISY, MISSING], [len(held_out), len(subset), len(subset)])
         samples = training.censoring.clip(held_out.observed.take(rows))
         samples = _degrade_samples(samples, conditions, training, rng)
-        likelihoods = compute_log_likelihoods(build_kernels(training, setting), samples)
+        mixture = Mixture(build_kernels(training, setting), training, setting.level_weight)
+        likelihoods = mixture.compute_log_likelihoods(samples)
         samples_by_fold.append(samples)
         parts.append((likelihoods, held_out.classes[rows], weights, conditions))
     predictions = HeldOutPredictions(*map(np.concatenate, zip(*parts, strict=True)))
@@ -64,17 +66,21 @@ def _degrade_samples(
     samples: ScaledSamples, conditions: IndexArray, training: TrainingSet, rng: np.random.Generator
 ) -> ScaledSamples:
     """Add noise to the samples whose condition is NOISY, and remove values where it is MISSING."""
-    levels, chances = rng.random((2, *samples.values.shape))[:, :, training.feature_ranks]
+    quantiles, chances = rng.random((2, *samples.values.shape))[:, :, training.feature_ranks]
     gets_noise = (conditions == NOISY)[:, None] & (samples.measured_variances < MISSING_VARIANCE)
-    relative_errors = MIN_NOISE * (MAX_NOISE / MIN_NOISE) ** levels
+    relative_errors = MIN_NOISE * (MAX_NOISE / MIN_NOISE) ** quantiles
     errors = gets_noise * relative_errors * np.sqrt(training.total_variances)
     values = samples.values + draw_feature_noise(errors, training, rng)
     variances, correlations = samples.variances + errors**2, samples.correlations
     if correlations is not None:  # the added noise is independent, so the covariances stay
         retained = np.sqrt(samples.variances / np.maximum(variances, 1e-300))
         correlations = correlations * retained[:, :, None] * retained[:, None, :]
-    noisy = ScaledSamples(values, variances, samples.limits, correlations)
-    return noisy.remove_values((conditions == MISSING)[:, None] & (chances < MISSING_FRACTION))
+    samples = samples._replace(values=values, variances=variances, correlations=correlations)
+    gets_gaps = (conditions == MISSING)[:, None]
+    if samples.levels is not None:
+        level_chances = rng.random(samples.levels.shape)
+        samples = samples.remove_levels(gets_gaps & (level_chances < MISSING_FRACTION))
+    return samples.remove_values(gets_gaps & (chances < MISSING_FRACTION))
 
 
 def draw_feature_noise(
@@ -90,6 +96,8 @@ def locate_samples(samples: ScaledSamples, training: TrainingSet) -> tuple[Float
     variances = samples.measured_variances
     losses = variances / (variances + training.total_variances)
     losses = losses[:, ~training.scaler.is_constant]
+    if samples.levels is not None:
+        losses = np.hstack([losses, samples.levels == UNKNOWN_LEVEL])
     total_loss = losses.sum(axis=1)
     mean_loss = total_loss / max(losses.shape[1], 1)
     partial_loss = np.vecdot(losses, 1 - losses) / np.maximum(total_loss, 1e-300)

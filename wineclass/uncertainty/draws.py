@@ -30,6 +30,7 @@ class Draws(NamedTuple):
 
     values: FloatArray  # (n_draws, n_features)
     rows: IndexArray  # the sample of each draw
+    classes: IndexArray  # the class that it was drawn from
     strata: IndexArray  # from 0 to DRAW_COUNT − 1
     weights: FloatArray  # they sum to 1 for each sample
 
@@ -71,7 +72,8 @@ class PosteriorSampler:
                 strata, positions = weights[indices[rows], k].T.nonzero()
                 values = kernel.mean + self._draw_block(k, block, precision, strata, positions)
                 owners = indices[rows[positions]]
-                parts.append((values, owners, strata, weights[owners, k, strata]))
+                classes = np.full(len(owners), k)
+                parts.append((values, owners, classes, strata, weights[owners, k, strata]))
         return Draws(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _draw_block(
@@ -135,6 +137,12 @@ def _correlate_normals(covariance: Covariance, first: FloatArray, second: FloatA
     # The symmetric square root of F F' does not depend on the arbitrary signs of the factors F.
     axes = covariance.factors / (np.linalg.norm(covariance.factors, axis=0) + 1e-300)
     return first * np.sqrt(covariance.diagonal) + second @ axes @ covariance.factors.T
+
+
+def draw_latin_uniforms(rng: np.random.Generator, column_count: int) -> FloatArray:
+    """Return a Latin hypercube on the unit interval, with one row per stratum."""
+    midpoints = (np.arange(DRAW_COUNT) + 0.5) / DRAW_COUNT
+    return rng.permuted(np.tile(midpoints[:, None], column_count), axis=0)
 
 
 def _draw_latin_normals(rng: np.random.Generator, n_features: int) -> FloatArray:

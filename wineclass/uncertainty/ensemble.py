@@ -1,6 +1,6 @@
 """The ensemble: the mixture, pooled with those experts that improve it on held-out rows.
 
-`choose_experts` is the costly search. Given the `Settings`, an `Ensemble` is a single plain fit.
+`choose_experts` is the costly search. Given its settings, an `Ensemble` is a single plain fit.
 """
 
 from collections.abc import Sequence
@@ -19,8 +19,8 @@ from wineclass.uncertainty.mixture import (
     MIXTURE_FLOOR,
     Kernel,
     KernelSetting,
+    Mixture,
     build_kernels,
-    compute_log_likelihoods,
     compute_log_posterior,
 )
 from wineclass.uncertainty.plain import build_plain_kernels
@@ -72,6 +72,7 @@ class Ensemble:
             self.kernels = build_plain_kernels(training)
         else:
             self.kernels = build_kernels(training, settings.kernel)
+        self._mixture = Mixture(self.kernels, training, settings.kernel.level_weight)
         names = settings.expert_names
         self._experts = ExpertSet(names, training, settings.kernel, is_final) if names else None
 
@@ -91,7 +92,7 @@ class Ensemble:
     def evaluate(self, samples: ScaledSamples) -> Evaluation:
         """Return the likelihoods of samples from the training set's scaler."""
         samples, training = self.adjust_samples(samples), self.training
-        mixture_logs = compute_log_likelihoods(self.kernels, samples)
+        mixture_logs = self._mixture.compute_log_likelihoods(samples)
         condition_weights, information_loss = locate_samples(samples, training)
         if self._experts is None or (pool := self.settings.pool) is None:
             return Evaluation(mixture_logs, mixture_logs, condition_weights)
@@ -140,7 +141,8 @@ def choose_experts(
     losses = mixture.weights * compute_log_losses(posterior + MIXTURE_FLOOR, mixture.classes)
     precise_loss = losses[is_precise].sum()
     is_nearly_perfect = precise_loss <= max(MIN_TOTAL_LOSS, MIN_MEAN_LOSS * is_precise.sum())
-    if is_nearly_perfect or len(training) < MIN_ROW_COUNT or training.scaler.is_constant.all():
+    is_constant = training.scaler.is_constant.all() and training.observed.levels is None
+    if is_nearly_perfect or is_constant or len(training) < MIN_ROW_COUNT:
         return TunedSettings(kernel), mixture
 
     locations = [locate_samples(samples, training) for samples in samples_by_fold]

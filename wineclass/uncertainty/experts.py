@@ -13,19 +13,18 @@ from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import euclidean_distances
-from sklearn.tree import DecisionTreeClassifier
 
 from wineclass.core.validation import FloatArray, IndexArray
-from wineclass.uncertainty.draws import DRAW_COUNT, PosteriorSampler
+from wineclass.uncertainty.draws import DRAW_COUNT, PosteriorSampler, draw_latin_uniforms
+from wineclass.uncertainty.levels import UNKNOWN_LEVEL, encode_one_hot
 from wineclass.uncertainty.mixture import KernelSetting, build_kernels
 from wineclass.uncertainty.precision import iter_precisions
 from wineclass.uncertainty.samples import MAX_TEMPORARY_SIZE, ScaledSamples, iter_chunks
 from wineclass.uncertainty.training import TrainingSet, select_stratified
+from wineclass.uncertainty.trees import BoostedTreesExpert, ExtraTreesExpert, RandomForestExpert
 
-# Limits on time and on the size of a model file.
+# Limits on time.
 MAX_TRAINING_ROWS, MAX_FOLD_TRAINING_ROWS = 10_000, 3000
-MAX_LEAVES = 1000
-MAX_SPLIT_CANDIDATES = 40
 MAX_VALUE = 1e6  # keeps far outliers finite in single precision
 # Replaces a round kernel that is wider than the classes, whose draws would lie outside them.
 # Without it, the loss ratio of incomplete samples is about 0.015 higher on the 20 tables.
@@ -40,64 +39,6 @@ class Expert(Protocol):
 
     def predict_proba(self, X: FloatArray, strata: IndexArray | None) -> FloatArray:
         """Return the probabilities of draws, or of exact values if `strata` is None."""
-
-
-class ExtraTreesExpert:
-    """Extremely randomized trees (Geurts, Ernst and Wehenkel 2006).
-
-    Each stratum of draws has trees of its own, so a sample's draws together pass every tree once.
-    scikit-learn's forest would pass each draw through all of them.
-    """
-
-    trees_per_stratum = 6
-
-    def __init__(self, X: FloatArray, y: IndexArray, weights: FloatArray, is_final: bool) -> None:
-        columns, rng = np.asfortranarray(X, np.float32), np.random.RandomState(0)
-        max_leaves = MAX_LEAVES if len(X) > 2 * MAX_LEAVES else None
-        self._trees = []
-        for _ in range(DRAW_COUNT * self.trees_per_stratum // (1 if is_final else 2)):
-            splitter, max_features, tree_weights = self._randomize_tree(X.shape[1], weights, rng)
-            tree = DecisionTreeClassifier(
-                criterion="entropy",
-                splitter=splitter,
-                max_features=max_features,
-                max_leaf_nodes=max_leaves,
-                random_state=rng,
-            )
-            self._trees.append(tree.fit(columns, y, tree_weights, check_input=False))
-
-    def _randomize_tree(
-        self, n_features: int, weights: FloatArray, rng: np.random.RandomState
-    ) -> tuple[str, int, FloatArray]:
-        """Return one tree's splitter, its number of candidates per split, and its rows' weights."""
-        count = min(max(n_features / 2, 2), 3 * n_features**0.5, MAX_SPLIT_CANDIDATES, n_features)
-        return "random", int(count), weights
-
-    def predict_proba(self, X: FloatArray, strata: IndexArray | None) -> FloatArray:
-        X = np.ascontiguousarray(X, np.float32)
-        if strata is None:
-            return _average_trees(self._trees, X)
-        probabilities = np.empty((len(X), self._trees[0].n_classes_))
-        for stratum in range(DRAW_COUNT):
-            rows = np.flatnonzero(strata == stratum)
-            probabilities[rows] = _average_trees(self._trees[stratum::DRAW_COUNT], X[rows])
-        return probabilities
-
-
-class RandomForestExpert(ExtraTreesExpert):
-    """Optimal splits on bootstrap samples (Breiman 2001), which locate sharp thresholds."""
-
-    trees_per_stratum = 4
-
-    def _randomize_tree(
-        self, n_features: int, weights: FloatArray, rng: np.random.RandomState
-    ) -> tuple[str, int, FloatArray]:
-        repeats = np.bincount(rng.choice(len(weights), len(weights)), minlength=len(weights))
-        return "best", min(int(n_features**0.5), MAX_SPLIT_CANDIDATES // 2), weights * repeats
-
-
-def _average_trees(trees: list[DecisionTreeClassifier], X: np.ndarray) -> FloatArray:
-    return np.divide(sum(tree.predict_proba(X, check_input=False) for tree in trees), len(trees))
 
 
 class LogisticExpert:
@@ -172,6 +113,7 @@ EXPERTS = {
     "extra trees": ExpertKind(ExtraTreesExpert),
     "oblique extra trees": ExpertKind(ExtraTreesExpert, is_oblique=True),
     "random forest": ExpertKind(RandomForestExpert),
+    "boosted trees": ExpertKind(BoostedTreesExpert),
     "logistic regression": ExpertKind(LogisticExpert),
     "kernel logistic regression": ExpertKind(KernelExpert),
 }
@@ -188,7 +130,7 @@ class ExpertSet:
         if setting.shape == "round" and setting.smoothing >= 1:
             setting = NARROW_SETTING
         self._sampler = PosteriorSampler(build_kernels(training, setting), training.feature_ranks)
-        rows = training.hot_deck
+        rows, self._training = training.hot_deck, training
         # The experts get the varying columns in an order that the table's order does not affect.
         order = training.feature_ranks.argsort()
         is_varying = np.ptp(rows.values, axis=0)[order] > 0
@@ -200,7 +142,12 @@ class ExpertSet:
         subset, weights = select_stratified(rows.classes, rows.weights, max_count)
         # Rounded, because the trees break ties between splits by the last digits of the weights.
         weights = np.ceil(weights / weights.mean() * 1024 - 1e-6) / 1024
-        X, y = self._standardize(rows.values[subset]), rows.classes[subset]
+        y, levels, rng = rows.classes[subset], rows.observed.levels, np.random.default_rng(0)
+        if levels is not None:
+            uniforms = rng.uniform(0.001, 0.999, (len(subset), levels.shape[1]))
+            levels = training.level_frequencies.draw_unknown(levels[subset], y, uniforms)
+            self._level_uniforms = draw_latin_uniforms(rng, levels.shape[1])
+        X = self._encode(rows.values[subset], levels)
         with config_context(assume_finite=True, skip_parameter_validation=True):
             self._experts = [
                 EXPERTS[name].expert_type(self._extend(X, name), y, weights, is_final)
@@ -211,29 +158,46 @@ class ExpertSet:
         """Return shape (n_samples, n_classes, n_experts), given the mixture's `posterior`."""
         probabilities = np.empty((*posterior.shape, len(self._experts)))
         is_exact = ~samples.measured_variances.any(axis=1)
+        if samples.levels is not None:
+            is_exact &= (samples.levels != UNKNOWN_LEVEL).all(axis=1)
         if is_exact.any():
-            probabilities[is_exact] = self._predict_values(samples.values[is_exact], None)
-        chunk_size = MAX_TEMPORARY_SIZE // (2 * DRAW_COUNT * samples.values.shape[1])
+            exact = samples.take(is_exact)
+            probabilities[is_exact] = self._predict(self._encode(exact.values, exact.levels), None)
+        width = samples.values.shape[1] + len(self._training.level_columns)
+        chunk_size = MAX_TEMPORARY_SIZE // (2 * DRAW_COUNT * width)
         for rows in iter_chunks(np.flatnonzero(~is_exact), chunk_size):
-            draws = self._sampler.draw(samples.take(rows), posterior[rows])
-            by_draw = self._predict_values(draws.values, draws.strata)
-            entries = draws.weights, (draws.rows, np.arange(len(by_draw)))
-            averaging = csr_array(entries, shape=(len(rows), len(by_draw)))
-            means = averaging @ by_draw.reshape(len(by_draw), -1)
-            probabilities[rows] = means.reshape(len(rows), *by_draw.shape[1:])
+            probabilities[rows] = self._average_over_draws(samples.take(rows), posterior[rows])
         return probabilities
 
-    def _predict_values(self, values: FloatArray, strata: IndexArray | None) -> FloatArray:
-        X, experts = self._standardize(values), zip(self.names, self._experts, strict=True)
+    def _average_over_draws(self, samples: ScaledSamples, posterior: FloatArray) -> FloatArray:
+        draws, levels = self._sampler.draw(samples, posterior), None
+        if samples.levels is not None:
+            levels = self._training.level_frequencies.draw_unknown(
+                samples.levels[draws.rows], draws.classes, self._level_uniforms[draws.strata]
+            )
+        by_draw = self._predict(self._encode(draws.values, levels), draws.strata)
+        entries = draws.weights, (draws.rows, np.arange(len(by_draw)))
+        averaging = csr_array(entries, shape=(len(posterior), len(by_draw)))
+        means = averaging @ by_draw.reshape(len(by_draw), -1)
+        return means.reshape(len(posterior), *by_draw.shape[1:])
+
+    def _predict(self, X: FloatArray, strata: IndexArray | None) -> FloatArray:
+        experts = zip(self.names, self._experts, strict=True)
         return np.dstack(
             [expert.predict_proba(self._extend(X, name), strata) for name, expert in experts]
         )
 
-    def _standardize(self, values: FloatArray) -> FloatArray:
-        return values.take(self._columns, axis=1).clip(-MAX_VALUE, MAX_VALUE) / self._scale
+    def _encode(self, values: FloatArray, levels: IndexArray | None) -> FloatArray:
+        """Return the standardized values, followed by an indicator of each level."""
+        X = values.take(self._columns, axis=1).clip(-MAX_VALUE, MAX_VALUE) / self._scale
+        if levels is None:
+            return X
+        return np.hstack([X, encode_one_hot(levels, len(self._training.level_columns))])
 
     def _extend(self, X: FloatArray, name: str) -> FloatArray:
-        return np.hstack([X, X @ self._discriminants]) if EXPERTS[name].is_oblique else X
+        if not EXPERTS[name].is_oblique:
+            return X
+        return np.hstack([X, X[:, : len(self._columns)] @ self._discriminants])
 
 
 def _compute_discriminants(training: TrainingSet) -> FloatArray:

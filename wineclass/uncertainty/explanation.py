@@ -11,6 +11,7 @@ from scipy.special import entr, ndtr, softmax
 from wineclass.core.covariance import MAX_RANK
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.uncertainty.ensemble import Ensemble, Evaluation
+from wineclass.uncertainty.levels import UNKNOWN_LEVEL
 from wineclass.uncertainty.mixture import KernelTerms, compute_log_sum, resample_systematically
 from wineclass.uncertainty.precision import iter_precisions
 from wineclass.uncertainty.samples import MISSING_VARIANCE, ScaledSamples
@@ -107,13 +108,27 @@ class SampleExplainer:
         n_features = len(is_present)
         if pool is not None and n_features <= MAX_RANK:
             copies = self._sample.take(np.zeros(n_features, np.intp))
-            reduced = self._ensemble.evaluate(copies.remove_values(np.eye(n_features, dtype=bool)))
-            changes = self._evaluation.log_likelihoods - reduced.log_likelihoods
-            return (changes[:, first] - changes[:, second]) * is_present
+            reduced = copies.remove_values(np.eye(n_features, dtype=bool))
+            return self._compare_with(reduced) * is_present
         evidence = _compute_support(self._terms[first]) - _compute_support(self._terms[second])
         if pool is not None:  # one of many features barely changes the experts' averages
             evidence *= self._evaluation.condition_weights[0] @ pool.weights[:, 0]
         return np.where(is_present, evidence, 0)
+
+    def compute_level_evidence(self) -> FloatArray:
+        """Return `compute_evidence` for each column of levels."""
+        if (levels := self._sample.levels) is None:
+            return np.zeros(0)
+        copies = self._sample.take(np.zeros(levels.size, np.intp))
+        evidence = self._compare_with(copies.remove_levels(np.eye(levels.size, dtype=bool)))
+        return evidence * (levels[0] != UNKNOWN_LEVEL)
+
+    def _compare_with(self, variants: ScaledSamples) -> FloatArray:
+        """Return the log-odds of the two leading classes, minus those of each variant."""
+        first, second = self.ranking[:2]
+        reduced = self._ensemble.evaluate(variants)
+        changes = self._evaluation.log_likelihoods - reduced.log_likelihoods
+        return changes[:, first] - changes[:, second]
 
     def find_top_rows(self) -> tuple[IndexArray, IndexArray, FloatArray]:
         """Return the table indices, classes and shares of the rows that contribute most."""
@@ -192,6 +207,15 @@ class SampleExplainer:
         bits = np.maximum(marginal_entropy - conditional_entropy, 0) / np.log(2)
         is_inexact = sample.measured_variances[0] > EXACT_VARIANCE
         return bits * (is_inexact & ~self._training.scaler.is_constant)
+
+    def compute_level_gains(self) -> FloatArray:
+        """Return the mutual information between the class and each unknown level, in bits."""
+        if (levels := self._sample.levels) is None:
+            return np.zeros(0)
+        outcomes, priors = self._training.level_frequencies.probabilities, self._probabilities
+        terms = entr(outcomes @ priors) - entr(outcomes) @ priors  # (n_levels,)
+        bits = np.maximum(np.bincount(self._training.level_columns, terms), 0) / np.log(2)
+        return bits * (levels[0] == UNKNOWN_LEVEL)
 
 
 def _compute_support(terms: KernelTerms) -> FloatArray:

@@ -33,6 +33,7 @@ class KernelSetting(NamedTuple):
     shape: str
     smoothing: float  # h
     ridge_factor: float = 1.0  # see `ClassScatter.shrink`
+    level_weight: float = 1.0  # the exponent of the levels' likelihood ratios
 
 
 class KernelTerms(NamedTuple):
@@ -187,7 +188,7 @@ class GaussianKernel(NamedTuple):
 
 def build_kernels(training: TrainingSet, setting: KernelSetting) -> list[GaussianKernel]:
     """Return each class's kernel."""
-    shape, smoothing, ridge_factor = setting
+    shape, smoothing, ridge_factor, _ = setting
     n_features = training.values.shape[1]
     kernels = []
     if shape == "round":  # B = h² I, around the rows themselves
@@ -218,17 +219,24 @@ def should_use_threads(n_samples: int, training: TrainingSet) -> bool:
     return n_samples * training.values.size >= MIN_PARALLEL_TERMS
 
 
-def compute_log_densities(kernels: Sequence[Kernel], samples: ScaledSamples) -> FloatArray:
-    """Return shape (n_samples, n_classes)."""
-    return np.column_stack([kernel.compute_log_density(samples)[0] for kernel in kernels])
+class Mixture(NamedTuple):
+    """Each class's kernel, times a likelihood ratio for each level, as in naive Bayes."""
 
+    kernels: Sequence[Kernel]
+    training: TrainingSet
+    level_weight: float  # below 1 where the levels repeat each other or the values
 
-def compute_log_likelihoods(kernels: Sequence[Kernel], samples: ScaledSamples) -> FloatArray:
-    """Return the log densities, normalized over the classes.
+    def compute_log_likelihoods(self, samples: ScaledSamples) -> FloatArray:
+        """Return shape (n_samples, n_classes), normalized over the classes.
 
-    Otherwise a log prior that is added to them would be lost in rounding when errors are tiny.
-    """
-    return log_softmax(compute_log_densities(kernels, samples), axis=1)
+        Otherwise a log prior that is added to them would be lost in rounding when errors are tiny.
+        """
+        densities = [kernel.compute_log_density(samples)[0] for kernel in self.kernels]
+        logs = log_softmax(np.column_stack(densities), axis=1)
+        if samples.levels is None:
+            return logs
+        evidence = self.training.level_frequencies.compute_evidence(samples.levels)
+        return log_softmax(logs + self.level_weight * evidence, axis=1)
 
 
 def compute_log_posterior(log_likelihoods: FloatArray, priors: FloatArray) -> FloatArray:

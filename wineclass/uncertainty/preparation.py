@@ -10,6 +10,7 @@ from wineclass.core.covariance import MAX_RANK, Covariance
 from wineclass.core.measurements import Measurements
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.replicates import group_near_duplicates, merge_groups
+from wineclass.uncertainty.levels import LevelEncoder
 from wineclass.uncertainty.precision import get_block_size, iter_precisions
 from wineclass.uncertainty.samples import (
     MISSING_VARIANCE,
@@ -44,6 +45,7 @@ def prepare_training_set(
     groups: IndexArray,
     is_plain: bool = False,
     scaler: WithinClassScaler | None = None,
+    encoder: LevelEncoder | None = None,
 ) -> TrainingSet:
     """Return the distinct rows of a table, scaled, sorted and imputed.
 
@@ -58,15 +60,28 @@ def prepare_training_set(
         Whether the rows are for the plain formula, which takes measured values as they are.
     scaler : WithinClassScaler, default=None
         The units. None fits them on this table.
+    encoder : LevelEncoder, default=None
+        Separates the levels from the numeric features. With None, all features are numeric.
     """
-    indices, weights, groups = _merge_identical_rows(table, classes, weights, groups)
+    if encoder is None or len(encoder.numeric_features):
+        indices, weights, groups = _merge_identical_rows(table, classes, weights, groups)
+    else:  # different specimens often agree in all of their categories
+        indices = np.flatnonzero(weights)
+        weights, groups = weights[indices] / weights.max(), pd.factorize(groups[indices])[0]
     table, classes = table.take(indices), classes[indices]
+    levels, level_columns = None, np.empty(0, np.intp)
+    if encoder is not None:
+        levels, level_columns = encoder.encode(table), encoder.level_columns
+        table = encoder.select_numeric(table)
     scaler = scaler or WithinClassScaler(table, classes, weights, compress_tails=not is_plain)
-    stated = scaler.transform(table)
+    stated = scaler.transform(table)._replace(levels=levels)
     stated.values[:, scaler.is_constant] = 0
 
     # Folds and random numbers follow these orders, which depend on the contents alone.
-    order = np.lexsort([_hash_rows(np.where(stated.is_present, stated.values, np.nan)), classes])
+    row_hashes = _hash_rows(np.where(stated.is_present, stated.values, np.nan))
+    if levels is not None:
+        row_hashes += _hash_rows(np.sqrt(levels + 1))
+    order = np.lexsort([row_hashes, classes])
     stated = stated.take(order)
     row_offsets = np.random.default_rng(0).normal(size=(len(order), 1))
     feature_ranks = _hash_rows((stated.values + row_offsets).T).argsort().argsort()
@@ -93,6 +108,7 @@ def prepare_training_set(
         scaler=scaler,
         censoring=Censoring(np.tile(no_bounds, (int(classes.max()) + 1, 1, 1)), no_bounds.copy()),
         feature_ranks=feature_ranks,
+        level_columns=level_columns,
     )
     if observed.variances.any() or observed.limits is not None:
         if is_plain:
@@ -103,7 +119,8 @@ def prepare_training_set(
         rows = replace(rows, label_free_values=_impute_without_labels(rows))
     if stated.limits is not None:
         rows = replace(rows, censoring=_find_censoring(rows, stated))
-    if len(np.unique(rows.groups)) <= len(rows) / 2:  # the replicates are marked already
+    are_replicates_marked = len(np.unique(rows.groups)) <= len(rows) / 2
+    if are_replicates_marked or scaler.is_constant.all():
         return rows
     return replace(rows, groups=group_near_duplicates(rows.values, rows.classes, rows.groups))
 

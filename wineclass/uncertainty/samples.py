@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from wineclass.core.inputs import compute_correlations
 from wineclass.core.measurements import Measurements
 from wineclass.core.validation import FloatArray, IndexArray
+from wineclass.uncertainty.levels import UNKNOWN_LEVEL
 
 # A missing value is a value with this variance: its term is then equal for every training row.
 MISSING_VARIANCE = 1e60
@@ -34,6 +35,7 @@ class ScaledSamples(NamedTuple):
     variances: FloatArray  # the squared errors, of the same shape
     limits: FloatArray | None = None  # −1, 0 or 1, of the same shape; None if all are 0
     correlations: FloatArray | None = None  # (n_samples, n_features, n_features), zero diagonal
+    levels: IndexArray | None = None  # (n_samples, n_columns), from `LevelEncoder`
 
     @classmethod
     def from_values(
@@ -69,12 +71,19 @@ class ScaledSamples(NamedTuple):
         limits = None if self.limits is None else _drop_if_zero(self.limits[rows])
         correlations = None if self.correlations is None else _drop_if_zero(self.correlations[rows])
         variances = take_rows(self.variances, rows)
-        return ScaledSamples(self.values[rows], variances, limits, correlations)
+        levels = None if self.levels is None else self.levels[rows]
+        return ScaledSamples(self.values[rows], variances, limits, correlations, levels)
 
     def remove_values(self, is_removed: NDArray[np.bool_]) -> ScaledSamples:
         """Return the samples with the marked cells missing."""
         values = np.where(is_removed, np.nan, self.values)
-        return self.from_values(values, self.variances, self.limits, self.correlations)
+        reduced = self.from_values(values, self.variances, self.limits, self.correlations)
+        return reduced._replace(levels=self.levels)
+
+    def remove_levels(self, is_removed: NDArray[np.bool_]) -> ScaledSamples:
+        """Return the samples, which have levels, with the marked ones unknown."""
+        assert self.levels is not None
+        return self._replace(levels=np.where(is_removed, UNKNOWN_LEVEL, self.levels))
 
     def subtract_noise(self, noise_variances: FloatArray) -> ScaledSamples:
         """Reduce the errors by the noise that the training rows already contain."""

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from wineclass.core.covariance import ClassScatter, Covariance
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.folds import assign_specimen_folds
+from wineclass.uncertainty.levels import LevelFrequencies
 from wineclass.uncertainty.samples import (
     MAX_TEMPORARY_SIZE,
     ScaledSamples,
@@ -72,6 +73,7 @@ class TrainingSet:
     scaler: WithinClassScaler
     censoring: Censoring
     feature_ranks: IndexArray  # pairs features with random numbers, in any order of the columns
+    level_columns: IndexArray  # see `LevelEncoder`
     _covariances: dict[tuple[float, bool], list[Covariance]] = field(
         default_factory=dict, init=False
     )
@@ -124,6 +126,14 @@ class TrainingSet:
         return ClassScatter(
             self.values, self.classes, self.weights, self.groups, self.imputation_variances
         )
+
+    @cached_property
+    def level_frequencies(self) -> LevelFrequencies:
+        """The frequencies of `observed.levels`. Replicates together count as one specimen."""
+        assert self.observed.levels is not None
+        weights = self.weights * len(np.unique(self.groups)) / self.weights.sum()
+        levels = self.observed.levels
+        return LevelFrequencies.from_rows(levels, self.level_columns, self.classes, weights)
 
     @cached_property
     def hot_deck(self) -> TrainingSet:

@@ -13,8 +13,8 @@ from wineclass.uncertainty.conditions import draw_feature_noise
 from wineclass.uncertainty.mixture import (
     MIXTURE_FLOOR,
     KernelSetting,
+    Mixture,
     build_kernels,
-    compute_log_likelihoods,
     compute_log_posterior,
     should_use_threads,
 )
@@ -34,6 +34,7 @@ WIDTHS_BY_SHAPE = {
     "round": tuple(2 ** (step / 2) for step in range(-14, 9)),
 }
 RIDGE_FACTORS = (1e-4, 1e-3, 0.01, 0.1, 1.0)  # OAS shrinks too much for smooth spectra
+LEVEL_WEIGHTS = (0.03, 0.06, 0.125, 0.25, 0.5, 0.7, 1.0)  # 1 / n suits n copies of one column
 LOSS_TOLERANCE = 0.002  # log-losses this close are a tie: far below their sampling error
 
 
@@ -74,8 +75,10 @@ class FoldScorer:
         self._classes, self.weights = held_out.classes, held_out.weights * known_fractions**2
         values = held_out.label_free_values
         noise = draw_feature_noise(np.ones(values.shape), held_out, np.random.default_rng(0))
-        self._exact = ScaledSamples.from_values(values, 0.0)
-        self._noisy = ScaledSamples.from_values(values + noise, 1.0)
+        levels = held_out.observed.levels
+        self._exact = ScaledSamples.from_values(values, 0.0)._replace(levels=levels)
+        self._noisy = ScaledSamples.from_values(values + noise, 1.0)._replace(levels=levels)
+        self.has_levels = levels is not None
         self.is_large = should_use_threads(len(held_out), self._training)
 
     def compute_log_loss(self, setting: KernelSetting, subsample: bool = False) -> float:
@@ -84,9 +87,10 @@ class FoldScorer:
         if subsample:
             count = max(SUBSAMPLE_SIZE // len(kernels), MIN_CLASS_SUBSAMPLE_SIZE)
             kernels = [kernel.subsample_centers(count) for kernel in kernels]
+        mixture = Mixture(kernels, self._training, setting.level_weight)
 
         def compute_losses(samples: ScaledSamples) -> FloatArray:
-            likelihoods = compute_log_likelihoods(kernels, samples)
+            likelihoods = mixture.compute_log_likelihoods(samples)
             posterior = np.exp(compute_log_posterior(likelihoods, self._training.class_fractions))
             return compute_log_losses(posterior + MIXTURE_FLOOR, self._classes)
 
@@ -136,6 +140,8 @@ class SettingSearch:
                 break
             if tune_width:
                 best = self.descend(best, "smoothing", WIDTHS_BY_SHAPE[best.shape])
+            if any(scorer.has_levels for scorer in self._scorers):
+                best = self.descend(best, "level_weight", LEVEL_WEIGHTS)
             if best.shape != "round":
                 self.descend(best, "ridge_factor", RIDGE_FACTORS)
         return self.select_setting([start.shape for start in starts])
