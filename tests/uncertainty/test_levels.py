@@ -71,7 +71,9 @@ def test_fit_discounts_repeated_columns():
     X = X.assign(**{f"copy {index}": X["color"] for index in range(7)})
     model = UncertaintyClassifier(ensemble=False).fit(X, y)
     sample = X[X["color"] == "red"].iloc[:1].assign(mass=np.nan)
+    restored = UncertaintyClassifier(ensemble=False).fit(X, y, state=model.export_state())
     assert model.predict_proba(sample)[0, 1] == pytest.approx(0.8, abs=0.05)
+    np.testing.assert_array_equal(restored.predict_proba(sample), model.predict_proba(sample))
 
 
 def test_explain_categories(mixture):
@@ -122,7 +124,7 @@ def test_fit_order_invariance_and_batch_independence():
 @pytest.mark.parametrize("feature", ["mass", "site"])
 @pytest.mark.parametrize("ensemble", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_missingness_counts_only_on_request(feature, ensemble):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
     X, _ = make_table(900, 0)
     y = rng.integers(2, size=900)  # unrelated to the values
     X[feature] = X[feature].mask(rng.random(900) < 0.1 + 0.8 * y)

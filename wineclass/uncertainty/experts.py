@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import euclidean_distances
 
+from wineclass.core.cancellation import raise_if_cancelled
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.uncertainty.draws import DRAW_COUNT, PosteriorSampler, draw_latin_uniforms
 from wineclass.uncertainty.levels import UNKNOWN_LEVEL, encode_one_hot
@@ -149,10 +150,11 @@ class ExpertSet:
             self._level_uniforms = draw_latin_uniforms(rng, levels.shape[1])
         X = self._encode(rows.values[subset], levels)
         with config_context(assume_finite=True, skip_parameter_validation=True):
-            self._experts = [
-                EXPERTS[name].expert_type(self._extend(X, name), y, weights, is_final)
-                for name in names
-            ]
+            self._experts = []
+            for name in names:
+                raise_if_cancelled()
+                expert_type = EXPERTS[name].expert_type
+                self._experts.append(expert_type(self._extend(X, name), y, weights, is_final))
 
     def predict_proba(self, samples: ScaledSamples, posterior: FloatArray) -> FloatArray:
         """Return shape (n_samples, n_classes, n_experts), given the mixture's `posterior`."""

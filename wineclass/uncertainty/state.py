@@ -42,6 +42,7 @@ def encode_state(results: SearchResults) -> State:
         "kernel/shape": kernel.shape,
         "kernel/smoothing": kernel.smoothing,
         "kernel/ridge_factor": kernel.ridge_factor,
+        "kernel/level_weight": kernel.level_weight,
     }
     if pool is not None:
         state |= {
@@ -84,7 +85,9 @@ def _decode_settings(state: State, class_count: int) -> TunedSettings:
     shape = read_array(state, "kernel/shape", (), "U").item()
     check_choice("kernel/shape", shape, WIDTHS_BY_SHAPE)
     smoothing = read_number(state, "kernel/smoothing", low=0)
-    kernel = KernelSetting(shape, smoothing, read_number(state, "kernel/ridge_factor", low=0))
+    ridge_factor = read_number(state, "kernel/ridge_factor", low=0)
+    level_weight = read_number(state, "kernel/level_weight", low=0)
+    kernel = KernelSetting(shape, smoothing, ridge_factor, level_weight)
     if "experts/names" not in state:
         return TunedSettings(kernel)
     # Without repeats, so that a file cannot multiply the time of the fit.
