@@ -101,7 +101,7 @@ def test_regions_clip_negative_values_for_chi2(user):
 
 def test_regions_need_two_features(user):
     user.upload_table(make_table(feature_count=1))
-    assert "two or more features" in open_view(user, "Neighbors", REGIONS).summary.sentence
+    assert "two or more numeric features" in open_view(user, "Neighbors", REGIONS).summary.sentence
 
 
 def test_plot_regions_colors_and_orientation():

@@ -97,6 +97,10 @@ class CategoryLevels:
         names = [*map(str, numeric.columns), *indicators.columns]
         return pd.DataFrame(np.hstack([numeric.to_numpy(float), filled]), X.index, names)
 
+    def get_expanded_names(self, X: pd.DataFrame) -> list[str]:
+        """Return the column names of `expand`."""
+        return self.expand(X.iloc[:0]).columns.tolist()
+
     def align(self, column: pd.Series) -> pd.Categorical:
         """Return a feature's values spelled as its levels are. An unseen level keeps its text."""
         levels = self.levels[column.name]

@@ -11,6 +11,7 @@ CONTROLS = {
     "transpose": "the Samples menu",
     "sheet": "the Sheet box",
     "encoding": "the Encoding box",
+    "text_features": "the checkbox “Use text columns”",
     "roles": "the column's role on Your table",
     "group": "the role “group” on Your table",
     "error_columns": "the error column's row on Your table",

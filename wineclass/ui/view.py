@@ -64,6 +64,8 @@ class View:
         Whether controls of the same name have the same value in all such views of the page.
     min_classes : int
         With fewer classes in the table, the view only says so.
+    needs_numbers : bool
+        Whether the view only says so if all features are categorical.
     """
 
     page: ClassVar[str]
@@ -72,6 +74,7 @@ class View:
     uses_table: ClassVar[bool] = True
     shares_settings: ClassVar[bool] = False
     min_classes: ClassVar[int] = 2
+    needs_numbers: ClassVar[bool] = False
 
     def __init__(self, store: Store, channel: Channel) -> None:
         self.store, self.channel, self.worker = store, channel, Worker()
@@ -143,7 +146,7 @@ class View:
         stored, error = state.table.settings if self.uses_table else state.settings, None
         with self.form.render(stored.get(self._settings_key, {})):
             try:
-                self._check_class_count(state)
+                self._check_table(state)
                 self.add_controls(self.form, state)
             except Exception as raised:
                 error = raised
@@ -174,12 +177,14 @@ class View:
             timer.cancel()
             timer.join()
 
-    def _check_class_count(self, state: AppState) -> None:
+    def _check_table(self, state: AppState) -> None:
         if self.uses_table and len(state.training.classes) < self.min_classes:
             raise InputError(
                 f"{state.data.name} has only one class, and this view needs two or more. One class "
                 "is enough to verify claims, under New samples."
             )
+        if self.needs_numbers and not state.data.numeric.features:
+            raise InputError(f"{state.data.name} has no numeric feature, which this view needs.")
 
     def _get_inputs(self, state: AppState, settings: Settings) -> object:
         """Return all that `draw` can depend on."""

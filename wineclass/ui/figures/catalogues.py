@@ -31,6 +31,10 @@ from wineclass.ui.figures.style import (
     format_class_labels,
 )
 
+TABLE_STYLES = [  # the name, color and fill of each table in `plot_distributions`
+    ("training table, at the samples' class mix", NEUTRAL_COLOR, "tozeroy"),
+    ("samples", ACCENT_COLOR, "none"),
+]
 BIN_COUNT = 30
 
 
@@ -132,7 +136,12 @@ def plot_distributions(report: Representativeness, feature: str) -> FigureSpec:
     tables = [report.training, report.samples]
     index = report.training.features.index(feature)
     weights = [report.training_weights, np.ones(len(report.samples))]
+    yaxis = build_axis("fraction of rows", tickformat=".0%", rangemode="tozero")
+    layout: FigureSpec = {"yaxis": yaxis, "showlegend": True, "legend": LEGEND_ABOVE, "top": 24}
     values = [table.X[feature].to_numpy() for table in tables]
+    if feature in report.training.categorical_features:
+        xaxis = build_axis(escape_text(feature), type="category")
+        return build_spec(_build_level_bars(values, weights), xaxis=xaxis, **layout)
     with np.errstate(divide="ignore"):
         log_errors = [np.log10(get_errors(table)[:, index]) for table in tables]
     title = escape_text(append_unit(feature, report.training.units))
@@ -145,8 +154,7 @@ def plot_distributions(report: Representativeness, feature: str) -> FigureSpec:
         axes["xaxis2"] = build_axis(f"error of {title}", type="log", domain=[0.62, 1], anchor="y")
         if np.ptp(error_traces[0]["x"]) > 1.5:
             axes["xaxis2"]["dtick"] = 1
-    yaxis = build_axis("fraction of rows", tickformat=".0%", rangemode="tozero")
-    return build_spec(traces, **axes, yaxis=yaxis, showlegend=True, legend=LEGEND_ABOVE, top=24)
+    return build_spec(traces, **axes, **layout)
 
 
 def build_error_ellipse(sample: Dataset, x: str, y: str, probability: float = 0.68) -> FigureSpec:
@@ -160,9 +168,22 @@ def build_error_ellipse(sample: Dataset, x: str, y: str, probability: float = 0.
     radii = np.sqrt(chi2.ppf(probability, 2) * variances.clip(0))
     angles = np.linspace(0, 2 * np.pi, 0 if np.isnan(get_errors(sample)[0, indices]).any() else 65)
     circle = np.column_stack([np.cos(angles), np.sin(angles)])
-    points = sample.X.to_numpy()[0, indices] + (circle * radii) @ axes.T
+    points = sample.X[[x, y]].to_numpy()[0] + (circle * radii) @ axes.T
     name = f"{probability:.0%} error ellipse"
     return build_line(points[:, 0], points[:, 1], name, TEXT_COLOR, mode="lines", hoverinfo="skip")
+
+
+def _build_level_bars(
+    columns: Sequence[np.ndarray], weights: Sequence[np.ndarray]
+) -> list[FigureSpec]:
+    """Return the weighted fraction of each table's rows that have each level."""
+    traces = []
+    for column, row_weights, (name, color, _) in zip(columns, weights, TABLE_STYLES, strict=True):
+        fractions = pd.Series(row_weights / row_weights.sum()).groupby(column).sum()
+        bars = {"x": list(map(escape_text, fractions.index)), "y": fractions.to_numpy()}
+        style = {"marker": {"color": color}, "hovertemplate": "%{y:.1%}<extra></extra>"}
+        traces.append({"type": "bar", "name": name, **bars, **style})
+    return traces
 
 
 def _build_histograms(
@@ -174,12 +195,10 @@ def _build_histograms(
     if not ranges:
         return []
     edges = np.histogram_bin_edges(ranges, BIN_COUNT)
-    styles = [
-        ("training table, at the samples' class mix", NEUTRAL_COLOR, "tozeroy"),
-        ("samples", ACCENT_COLOR, "none"),
-    ]
     traces = []
-    for column, row_weights, (name, color, fill) in zip(columns, weights, styles, strict=True):
+    for column, row_weights, (name, color, fill) in zip(
+        columns, weights, TABLE_STYLES, strict=True
+    ):
         rows = np.isfinite(column)
         totals = np.histogram(
             column[rows].clip(edges[0], edges[-1]), edges, weights=row_weights[rows]

@@ -48,6 +48,7 @@ def plot_spectra(data: Dataset, selection: tuple[float, float] | None = None) ->
     --------
     >>> figure = plot_spectra(Dataset({"900": [1.0, 2.0], "950": [3.0, 5.0]}, ["a", "a"]))
     """
+    data = data.numeric
     positions, axis = _get_channel_axis(data.features)
     names, bands, lines = format_labels(data.classes, 16), [], []
     X, labels = data.X.to_numpy(), data.labels

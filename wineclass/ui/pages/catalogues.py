@@ -154,7 +154,8 @@ class RepresentativenessView(SamplesView):
         record = record_classification(state, needs_mix=True, progress=self.checkpoint)
         report = record.value.representativeness
         features = report.features
-        most_shifted = next(iter(report.check.shifts.index), features["shift"].fillna(0).idxmax())
+        shifted = report.check.shifts.index.intersection(features.index, sort=False)  # no levels
+        most_shifted = next(iter(shifted), features["shift"].fillna(0).idxmax())
         feature = settings["feature"] or most_shifted
         figure = figures.plot_distributions.spec(report, feature)
         self.cards["distributions"].show_chart(f"Distributions of {feature}", figure)

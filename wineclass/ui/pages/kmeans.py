@@ -230,7 +230,8 @@ def _plot_clusters(
     state: AppState, model: Model, iterations: Sequence[Iteration] = ()
 ) -> FigureSpec:
     train = state.split.train
-    rows = pd.DataFrame(np.asarray(model.transform(train).X), train.X.index, train.features)
+    names = train.categories.get_expanded_names(train.X)
+    rows = pd.DataFrame(np.asarray(model.transform(train).X), train.X.index, names)
     return figures.clusters.spec(rows, train.labels, model.classifier, iterations)
 
 

@@ -236,6 +236,7 @@ class NetworkView(JobView, ClassifierView):
             evaluation.predicted.value,
         )
         x = np.asarray(model.transform(test.take([row])).X)[0]
+        inputs = model.data.categories.get_expanded_names(test.X)
         units = [
             (layer_index, unit_index + 1, z, a)
             for layer_index, layer in enumerate(model.classifier.trace(x))
@@ -244,7 +245,7 @@ class NetworkView(JobView, ClassifierView):
         self.cards["diagram"].show_chart(
             f"Sample {test.X.index[row]} (class {test.labels[row]}, predicted {predicted[row]}) "
             "at each layer. Lines are the largest weights: red positive, blue negative.",
-            figures.network_diagram.spec(model.classifier, x, test.features),
+            figures.network_diagram.spec(model.classifier, x, inputs),
             pd.DataFrame(units, columns=["layer", "unit", "z", "a"]),
         )
 

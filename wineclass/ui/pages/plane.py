@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from wineclass.core.categories import mask_categories
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
 from wineclass.evaluation.importance import PrincipalComponents, compute_principal_components
@@ -39,6 +40,8 @@ class Plane:
         values = values.clip(MIN_POSITIVE) if self.is_positive else values
         rows = self.sample.take(scripts.np.zeros(len(values.value), "int")).assign_to(name)
         X = scripts.pd.DataFrame(values, rows.X.index, rows.X.columns)
+        if names := rows.value.categorical_features:
+            X = scripts.pd.concat([X.drop(columns=names), rows.X[names]], axis=1)[rows.features]
         return scripts.replace(rows, X=X, source=None).assign_to(name)
 
     def build_grid(self, size: int) -> tuple[Recorded, Recorded]:
@@ -71,11 +74,11 @@ def build_plane(
 ) -> Plane:
     """Return the plane of two features, or of two principal components, through a sample."""
     sample = recorded_sample.value
-    rows, values = _select_rows(state), sample.X.to_numpy(float)[0]
+    rows, values = _select_rows(state), mask_categories(sample.X).to_numpy(float)[0]
     if uses_components:
-        components, X = compute_components(state), rows.values
+        components, X = compute_components(state), mask_categories(rows.values)
         loadings, deviations = (
-            components.loadings[list(names)].to_numpy().T,
+            components.loadings[list(names)].reindex(X.columns, fill_value=0).to_numpy().T,
             X.std(ddof=0).fillna(0).to_numpy(),
         )
         axes, mean = loadings * deviations, X.mean().to_numpy()
@@ -106,9 +109,13 @@ def build_plane(
 
 @cache_by("split_settings", "seed", max_size=4)
 def build_median_plane(state: AppState, *arguments: Any) -> Plane:
-    """Return `build_plane` through the medians of the training rows."""
-    data, medians = state.recorded_data, _select_rows(state).values.median().to_numpy()
-    X = scripts.pd.DataFrame([medians.tolist()], columns=data.features)
+    """Return `build_plane` through the training rows' medians and most frequent levels."""
+    data, rows = state.recorded_data, _select_rows(state)
+    center = mask_categories(rows.values).median().to_dict()
+    center |= {name: next(iter(rows.X[name].mode()), None) for name in rows.categorical_features}
+    X = scripts.pd.DataFrame([list(center.values())], columns=data.features)
+    if rows.categorical_features:
+        X = X.astype(dict.fromkeys(rows.categorical_features, "category"))
     return build_plane(state, wc.Dataset(X, steps=data.steps).assign_to("medians"), *arguments)
 
 

@@ -32,7 +32,7 @@ class RegionsView(ClassifierView):
 
     def add_controls(self, form: Form, state: AppState) -> None:
         self.add_method_controls(form, state)
-        self.add_axis_controls(form, state, len(state.data.features) > 2)
+        self.add_axis_controls(form, state, len(state.data.numeric.features) > 2)
         plane, bounds = self.get_plane(state, form.values), (-MAX_COORDINATE, MAX_COORDINATE)
         for axis, name, value, limits in zip(
             "xy", plane.points.features, plane.position, plane.bounds, strict=True
@@ -51,8 +51,8 @@ class RegionsView(ClassifierView):
             )
 
     def add_axis_controls(self, form: Form, state: AppState, uses_components: bool) -> None:
-        if len(names := state.data.features) < 2:
-            raise InputError("Decision regions need a table with two or more features.")
+        if len(names := state.data.numeric.features) < 2:
+            raise InputError("Decision regions need a table with two or more numeric features.")
         options = {False: "two features", True: "principal components"}
         helps = {True: "Of the standardized training rows."}
         defaults = [*find_default_pair(state)] if len(names) > 2 else names
@@ -118,7 +118,8 @@ class RegionsView(ClassifierView):
         )
         regions = _assess_grid(state, plane, model, checkpoint=checkpoint)
         figure = figures.plot_regions.spec(regions.value, plane.points, position)
-        fixed_values = format_fixed_values(state, settings, "the training medians")
+        center = "medians and modes" if state.data.categorical_features else "medians"
+        fixed_values = format_fixed_values(state, settings, f"the training {center}")
         self.show_grid(regions.value, figure, fixed_values)
         return f"{sentence}.", prediction, regions
 
@@ -137,7 +138,8 @@ class RegionsView(ClassifierView):
 def format_fixed_values(state: AppState, settings: Settings, values: str) -> str:
     """Return the clause of a title that says what is held fixed, if anything is."""
     other_count = len(state.data.features) - 2
-    kind = "component" if settings["components"] else "feature"
+    is_all_components = settings["components"] and not state.data.categorical_features
+    kind = "component" if is_all_components else "feature"
     others = f"{other_count:,} {kind}s" if other_count > 1 else kind
     return f", with the other {others} held at {values}" if other_count else ""
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
+from wineclass.core.categories import CategoryLevels, mask_categories
 from wineclass.core.exceptions import InputError
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
@@ -29,14 +30,20 @@ class DraftSample(NamedTuple):
 
     draft: SampleDraft  # with a valid origin and index
     row: Dataset  # as measured, without the user's edits
-    values: FloatArray  # including those that are marked as not measured
+    values: FloatArray  # including those that are marked as not measured; a level is its index
     errors: FloatArray
     limits: FloatArray
     measured: np.ndarray
+    categories: CategoryLevels
 
     def to_dataset(self) -> Recorded:
         values = np.where(self.measured, self.values, np.nan).tolist()
-        X = scripts.pd.DataFrame([dict(zip(self.row.features, values, strict=True))])
+        cells = dict(zip(self.row.features, values, strict=True))
+        for name, levels in self.categories.levels.items():
+            cells[name] = levels[int(cells[name])] if 0 <= cells[name] < len(levels) else None
+        X = scripts.pd.DataFrame([cells])
+        if self.categories:
+            X = X.astype(dict.fromkeys(self.categories.features, "category"))
         parts: dict[str, Any] = {"errors": [self.errors.tolist()]}
         if (limits := self.limits * self.measured).any():
             parts["limits"] = [limits.tolist()]
@@ -64,13 +71,18 @@ def resolve_draft(state: AppState) -> DraftSample:
     """Apply the draft's edits to its row. Values without a stated error get the default."""
     draft, rows = _validate_origin(state)
     row = rows.take([draft.index or 0]).raw.select(state.data.input_features)
+    X, categories = mask_categories(row.X), state.data.categories
     values, errors, limits = (
         np.full(len(row.features), fill) if part is None else part.to_numpy(float)[0].copy()
-        for part, fill in ((row.X, np.nan), (row.errors, np.nan), (row.limits, 0.0))
+        for part, fill in ((X, np.nan), (row.errors, np.nan), (row.limits, 0.0))
+    )
+    [level_indices] = categories.encode(row.X)
+    values[X.columns.get_indexer(categories.features)] = np.where(
+        level_indices < 0, np.nan, level_indices
     )
     if draft.origin == "typed":
         values[:], errors[:], limits[:] = np.nan, np.nan, 0
-        row = Dataset(row.X * np.nan)
+        row = Dataset(X * np.nan)
     measured = ~np.isnan(values)
     for index, name in enumerate(row.features):
         if name in draft.values:
@@ -81,7 +93,7 @@ def resolve_draft(state: AppState) -> DraftSample:
         sized = size * compute_error_units(state, values, draft.error_is_percent)
         errors = np.array([float(f"{error:.3g}") for error in sized])  # as the editor shows them
     errors = np.array([draft.errors.get(*pair) for pair in zip(row.features, errors, strict=True)])
-    return DraftSample(draft, row, values, np.nan_to_num(errors), limits, measured)
+    return DraftSample(draft, row, values, np.nan_to_num(errors), limits, measured, categories)
 
 
 def get_error_size(state: AppState, draft: SampleDraft) -> float | None:
@@ -97,10 +109,10 @@ def has_default_errors(state: AppState, draft: SampleDraft) -> bool:
 
 def compute_error_units(state: AppState, values: FloatArray, is_percent: bool) -> FloatArray:
     """Return the raw error of each value that equals 1%, or one standard deviation."""
-    magnitudes = np.nan_to_num(np.abs(values))
+    X = _get_input_values(state)
+    magnitudes = np.nan_to_num(np.abs(values)) * ~X.columns.isin(state.data.categorical_features)
     if is_percent:
         return magnitudes / 100
-    X = _get_input_values(state)
     slopes = np.where(X.columns.isin(state.data.logged), magnitudes * np.log(10), 1)
     return _compute_input_deviations(state) * slopes
 
@@ -140,7 +152,9 @@ def move_sample(
     )
     for _ in range(NEWTON_STEPS):
         features = data.replay(Dataset(pd.DataFrame(to_raw(offsets + probes), columns=names))).X
-        residuals = np.nan_to_num((target.to_numpy() - features.to_numpy()) * weights)
+        residuals = np.nan_to_num(
+            (target.to_numpy() - mask_categories(features).to_numpy()) * weights
+        )
         jacobian = (residuals[0] - residuals[1:]).T / 1e-6
         offsets += np.linalg.lstsq(jacobian, residuals[0], rcond=1e-8)[0]
         if np.abs(residuals[0]).max() < 1e-3:
@@ -187,6 +201,7 @@ def describe_features(state: AppState, indices: tuple[int, ...]) -> list[dict[st
                 "deviation": float(_compute_input_deviations(state)[index]),
                 "bounds": bounds,
                 "curves": curves,
+                "levels": data.categories.levels.get(X.columns[index]),
             }
         )
     return features
@@ -196,7 +211,7 @@ def describe_features(state: AppState, indices: tuple[int, ...]) -> list[dict[st
 def _get_input_values(state: AppState) -> pd.DataFrame:
     """Return the training table's inputs, as logarithms where a feature is on a log scale."""
     data = state.data
-    X = data.raw.X[data.input_features].copy()
+    X = mask_categories(data.raw.X[data.input_features]).copy()
     logged = [name for name in data.logged if name in X.columns]
     X[logged] = data.X[logged].to_numpy()
     return X
@@ -226,5 +241,5 @@ def _validate_origin(state: AppState) -> tuple[SampleDraft, Dataset]:
 @cache_by("split_settings", "seed")
 def _find_central_row(state: AppState) -> int:
     """Return the test row nearest to the mean, which shows best what errors do."""
-    offsets = select_test_samples(state).value.X - state.data.X.mean()
+    offsets = select_test_samples(state).value.numeric.X - state.data.numeric.X.mean()
     return int(((offsets / state.training.standard_deviations) ** 2).fillna(2).sum(axis=1).argmin())

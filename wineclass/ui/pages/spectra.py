@@ -25,6 +25,7 @@ type StepNames = tuple[str, ...]
 
 class SpectraView(DataPageView):
     title = "Spectra and preprocessing"
+    needs_numbers = True
     grid = "before 1fr \n after 1fr / 1fr"
 
     @classmethod
@@ -63,7 +64,7 @@ class SpectraView(DataPageView):
             title += ": drag to choose a range" if is_input else ""
             table = means.value.rename_axis("feature")
             self.cards[name].show_chart(title, figure, table, pointer="range" if is_input else None)
-        data, result = state.data, _preprocess_table(state, steps).value
+        data, result = state.data.numeric, _preprocess_table(state, steps).value.numeric
         kinds = ("spectra", "channels") if state.training.is_spectra else ("rows", "features")
         sentence = f"{len(data):,} {kinds[0]} with {len(data.features):,} {kinds[1]}"
         if steps:
@@ -84,7 +85,10 @@ class SpectraView(DataPageView):
 
     def _add_step(self, name: str) -> None:
         state, step = self.store.state, STEPS[name].example
-        if name == "range" and (positions := parse_headers(state.data.features)) is not None:
+        if (
+            name == "range"
+            and (positions := parse_headers(state.data.numeric.features)) is not None
+        ):
             self.click_before(positions.min(), positions.max())
         else:
             self._set_steps((*state.preprocessing, step))
@@ -101,10 +105,11 @@ class SpectraView(DataPageView):
 
 class ComponentsView(DataPageView):
     title = "Principal components"
+    needs_numbers = True
     grid = "scores x_loadings 1fr \n scores y_loadings 1fr / 3fr 2fr"
 
     def add_controls(self, form: Form, state: AppState) -> None:
-        count = min(COMPONENT_COUNT, *state.data.X.shape)
+        count = min(COMPONENT_COUNT, *state.data.numeric.X.shape)
         names = {f"PC{number}": f"PC{number}" for number in range(1, count + 1)}
         form.add_choice("x", "x axis", names, "")
         form.add_choice("y", "y axis", names, "", "PC2")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from wineclass.core.categories import mask_categories
 from wineclass.core.exceptions import InputError
 from wineclass.data.folds import get_specimen_indices
 from wineclass.evaluation.disturbance import evaluate_by_error
@@ -93,7 +94,7 @@ class UncertaintyView(ClassifierView):
         draft, raw_sample = draft_sample.draft, draft_sample.to_dataset().value
         recorded = _explain_draft(state, draft_sample)
         model, sample, explanation = (result.value for result in recorded)
-        note = format_advice(explanation, raw_sample.X.iloc[0], _get_raw_values(model))
+        note = format_advice(explanation, raw_sample.numeric.X.iloc[0], _get_raw_values(model))
         note = f"This is sample {raw_sample.X.index[0]}. {note}" if draft.origin == "new" else note
         probabilities = {"probability": explanation.probabilities}
         if settings["plain"]:
@@ -208,7 +209,8 @@ class UncertaintyView(ClassifierView):
             placeholder="part of its name",
             is_continuous=True,
         ).casefold()
-        ranks = {name: rank for rank, name in enumerate(state.training.ranked_features)}
+        ranked = [*state.training.ranked_features, *state.data.categorical_features]
+        ranks = {name: rank for rank, name in enumerate(ranked)}
         is_missing = sample.row.X.isna().to_numpy()[0]
         matches = [index for index, name in enumerate(features) if query in name.casefold()]
         matches.sort(key=lambda index: (is_missing[index], ranks.get(features[index], -1)))
@@ -250,7 +252,7 @@ class UncertaintyRegionsView(RegionsView, UncertaintyView):
         draft_sample = resolve_draft(state)
         sample = state.recorded_data.replay(draft_sample.to_dataset())
         plane = build_plane(state, sample, (settings["x"], settings["y"]), settings["components"])
-        target = plane.build_rows(np.array([[x, y]])).value.X.iloc[0]
+        target = mask_categories(plane.build_rows(np.array([[x, y]])).value.X).iloc[0]
         is_moved = plane.axes.any(axis=0)
         self.store.update_table(
             draft=sample_draft.move_sample(state, draft_sample, target, is_moved)
@@ -315,7 +317,7 @@ def _fit_without_priors(
 
 
 def _get_raw_values(model: Model) -> pd.DataFrame:
-    return model.data.raw.X[model.data.input_features]
+    return model.data.raw.X[model.data.numeric.input_features]
 
 
 @cache_by("split_settings", "seed", "method")

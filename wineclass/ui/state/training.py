@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from wineclass.core.categories import mask_categories
 from wineclass.core.exceptions import InputError
 from wineclass.data.dataset import Dataset
 from wineclass.inference.batch import AUTHENTIC_CLASS
@@ -100,7 +101,7 @@ class TrainingTable:
 
     @cached_property
     def is_spectra(self) -> bool:
-        return get_channel_positions(self.dataset.features) is not None
+        return get_channel_positions(self.dataset.numeric.features) is not None
 
     @cached_property
     def classes(self) -> list[Any]:
@@ -116,15 +117,15 @@ class TrainingTable:
 
     @cached_property
     def ranked_features(self) -> list[str]:
-        """The features, by the fraction of their variance that lies between the classes."""
-        X = self.data.X.reset_index(drop=True)
+        """The numeric features, by the fraction of their variance that lies between the classes."""
+        X = self.data.numeric.X.reset_index(drop=True)
         classes = (X - X.mean()).groupby(self.data.labels)
         between = (classes.mean() ** 2 * classes.count()).sum() / (X.var() * len(X))
         return X.columns[np.argsort(-between.fillna(0).to_numpy(), kind="stable")].tolist()
 
     @cached_property
     def standard_deviations(self) -> pd.Series:
-        return self.data.X.std().fillna(0)
+        return mask_categories(self.data.X).std().fillna(0)
 
     @cached_property
     def caches(self) -> dict[Callable[..., Any], dict[Any, Any]]:

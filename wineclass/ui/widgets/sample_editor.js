@@ -42,6 +42,23 @@ function createHistogram({ bounds: [low, high], curves, logged }) {
   return { node, update };
 }
 
+// A categorical feature has a menu of its levels, and no error. Its value is the level's index.
+function createLevelLine({ name, shortName, levels }, index, model) {
+  const getEntry = () => model.get("entries")[index];
+  const options = levels.map((level, value) => createElement("option", { value }, level));
+  const menu = createElement("select", { ariaLabel: `${name}: level` },
+    createElement("option", { value: "" }, "not known"), ...options);
+  menu.style.gridColumn = "2 / 5";
+  menu.onchange = () => {
+    const changes = { value: menu.value === "" ? null : Number(menu.value), measured: menu.value !== "" };
+    model.propose("entries", model.get("entries").with(index, { ...getEntry(), ...changes }),
+      { message: { name: getEntry().name, changes } });
+  };
+  const node = createElement("div", { className: "wc-feature" },
+    createElement("span", { title: name }, ...allowWrapping(shortName)), menu);
+  return { node, update: () => { menu.value = getEntry()?.value ?? ""; } };
+}
+
 function createFeatureLine(feature, index, model) {
   const { name, shortName, deviation, logged } = feature;
   const getEntry = () => model.get("entries")[index];
@@ -117,7 +134,8 @@ function renderEditor(model, el) {
   const updateLines = () => lines.forEach((line) => line.update());
   model.observe(["entries", "percent"], updateLines);
   model.observe(["features"], () => {
-    lines = model.get("features").map((feature, index) => createFeatureLine(feature, index, model));
+    lines = model.get("features").map((feature, index) =>
+      (feature.levels ? createLevelLine : createFeatureLine)(feature, index, model));
     list.replaceChildren(...lines.map(({ node }) => node));
     updateLines();
   });
