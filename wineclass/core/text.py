@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 MAX_QUOTED_LENGTH = 60
+ROUNDING_ERROR = 1e-9  # of a sum of weights that is exactly 0 or 1 in theory
 
 
 def quote_text(text: object) -> str:
@@ -31,3 +32,18 @@ def join_truncated(shown: list[str], total_count: int) -> str:
 def format_count(count: int, noun: str) -> str:
     """Return a count with its noun in the singular or plural, such as "3 classes"."""
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def format_percent(fraction: float, digits: int = 1) -> str:
+    """Return a percentage with `digits` decimals, or more if it would round to 0% or 100%.
+
+    >>> [format_percent(fraction) for fraction in (0.5, 0.9999, 0.999999, 1, 0.0004)]
+    ['50.0%', '99.99%', 'over 99.99%', '100.0%', '0.04%']
+    """
+    if not ROUNDING_ERROR < fraction < 1 - ROUNDING_ERROR:
+        return f"{fraction:z.{digits}%}"
+    for decimals in range(digits, max(digits, 2) + 1):
+        if 0 < round(100 * fraction, decimals) < 100:
+            return f"{fraction:.{decimals}%}"
+    step = 10.0**-decimals
+    return f"under {step:.{decimals}f}%" if fraction < 0.5 else f"over {100 - step:.{decimals}f}%"

@@ -1,3 +1,5 @@
+const MAX_UNWRAPPED_LENGTH = 30; // of a table's cell
+
 // Returns a title, and the instruction that may end it, as in "Test rows: click a cell".
 function splitTitle(title = "") {
   return title.split(/[:.] (?=(?:click|drag) )/i, 2);
@@ -24,23 +26,24 @@ function createCell(content, ariaLabel, sendEdit) {
   return createElement("select", properties, ...options);
 }
 
-function createTable({ columns, numeric, rows, clickable, footer }, model) {
+function createTable({ columns, numeric, rows, clickable, footer, severities, help }, model) {
   const getAlignment = (column) => ({ className: numeric[column] ? "wc-numeric" : "" });
   const lines = rows.map((cells, row) => {
-    const line = createElement("tr", {}, ...cells.map((content, column) => {
+    const line = createElement("tr", { className: severities[row] ? `wc-${severities[row]}` : "" }, ...cells.map((content, column) => {
       const sendEdit = (value) => model.send({ event: "edit", row, column: columns[column], value });
       const cell = createCell(content, `${columns[column]}: ${cells[0]}`, sendEdit);
       if (/^missing.values$/.test(columns[column])) return createElement("td", { className: "wc-truncated", title: cell }, cell);
+      if (cell.length > MAX_UNWRAPPED_LENGTH && column) return createElement("td", { className: "wc-wrapped" }, cell);
       return createElement("td", getAlignment(column), ...(typeof cell === "string" && !column ? allowWrapping(cell) : [cell]));
     }));
     if (clickable) {
       line.tabIndex = 0;
-      line.onclick = () => model.send({ event: "click", row });
+      line.onclick = ({ target }) => target.closest("select, input") || model.send({ event: "click", row });
       line.onkeydown = (event) => event.key === "Enter" && line.click();
     }
     return line;
   });
-  const headers = columns.map((name, column) => createElement("th", getAlignment(column), ...allowWrapping(name)));
+  const headers = columns.map((name, column) => createElement("th", { ...getAlignment(column), ...(help[column] && { title: help[column] }) }, ...allowWrapping(name)));
   const className = rows[0]?.some((content) => content?.options) ? "wc-editable" : "";
   return createElement("table", { className }, createElement("caption", {}, footer),
     createElement("thead", {}, createElement("tr", {}, ...headers)), createElement("tbody", {}, ...lines));
@@ -94,6 +97,7 @@ function renderCard(model, el) {
     const [heading, instruction] = splitTitle(content.title);
     // An unchanged title is left alone, or else the whole grid would be laid out again.
     if (content.title !== previousTitle) title.replaceChildren(heading, " ", createElement("small", {}, instruction ?? ""));
+    title.title = content.help ?? "";
     plot.dataset.pointer = content.pointer ?? "";
     if (!content.figure) marker.hidden = true;
     csvButton.hidden = !content.csv;

@@ -1,6 +1,6 @@
 """A titled panel that holds a chart, a table or text."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -59,28 +59,43 @@ class Card(Result):
         *,
         pointer: Literal["point", "range", "threshold"] | None = None,
         threshold: float | None = None,
+        help: str = "",
     ) -> None:
-        """Show a figure's `.spec`. `numbers` is the CSV download.
+        """Show a figure's `.spec`. `numbers` is the CSV download, and `help` the title's tooltip.
 
         `pointer` replaces the clicks on traces. In the coordinates of the first axes, `on_click`
         then gets `x` and `y` of a click anywhere ("point"), `low` and `high` of a dragged x range
         ("range"), or `x` to which the vertical line at `threshold` is dragged ("threshold").
         """
         self._is_draggable = pointer == "threshold"
-        self._set_content(title, numbers, figure=figure, pointer=pointer, threshold=threshold)
+        body = {"figure": figure, "pointer": pointer, "threshold": threshold, "help": help}
+        self._set_content(title, numbers, **body)
 
     def show_table(
-        self, title: str, table: pd.DataFrame, numbers: pd.DataFrame | None = None
+        self,
+        title: str,
+        table: pd.DataFrame,
+        numbers: pd.DataFrame | None = None,
+        *,
+        severities: Sequence[str] = (),
+        column_help: Mapping[str, str] | None = None,
+        row_count: int = 0,
     ) -> None:
-        """Show the first rows of `table`. The CSV download is `numbers`, or else all of `table`."""
-        head = select_first_rows(table, MAX_ROWS)
-        footer = f"The first {len(head):,} of {len(table):,} rows. The CSV has them all."
+        """Show the first rows of `table`. The CSV download is `numbers`, or else all of `table`.
+
+        `severities` colors each row: "", "warning" or "danger". `column_help` has the headers'
+        tooltips. `row_count` is the full length, if `table` holds only the first rows.
+        """
+        head, row_count = select_first_rows(table, MAX_ROWS), max(len(table), row_count)
+        footer = f"The first {len(head):,} of {row_count:,} rows. The CSV has them all."
         content = {
             "columns": [str(name) for name in head.columns],
             "numeric": [dtype.kind in "if" for dtype in head.dtypes],
             "rows": format_cells(head, (bool, dict) if self._on_edit else ()),
             "clickable": self._on_click is not None,
-            "footer": footer if len(head) < len(table) else "",
+            "footer": footer if len(head) < row_count else "",
+            "severities": list(severities[:MAX_ROWS]),
+            "help": [(column_help or {}).get(name, "") for name in head.columns],
         }
         self._set_content(title, table if numbers is None else numbers, table=content)
 

@@ -1,5 +1,6 @@
 function renderSummary(model, el) {
   const sentence = createElement("p", { className: "wc-sentence", role: "status" });
+  const warning = createElement("p", { className: "wc-caution", role: "status" });
   const note = createElement("p", { className: "wc-note" });
   const [working, showProgress] = createProgressBar(() => model.send({ event: "stop" }));
   const stopped = createElement("div", { className: "wc-stopped" },
@@ -18,10 +19,15 @@ function renderSummary(model, el) {
       () => (status.textContent = "Copied to the clipboard."), () => {});
   });
   el.classList.add("wc-summary");
-  el.append(createElement("div", { className: "wc-text" }, sentence, note), working, stopped, copy, dialog);
+  el.append(createElement("div", { className: "wc-text" }, warning, sentence, note), working, stopped, copy, dialog);
 
   model.observe(null, () => {
-    sentence.textContent = model.get("sentence");
+    const [text, highlight] = [model.get("sentence") ?? "", model.get("highlight")];
+    const start = highlight ? text.indexOf(highlight) : -1;
+    if (start < 0) sentence.textContent = text;
+    else sentence.replaceChildren(text.slice(0, start), createElement("mark", {}, highlight), text.slice(start + highlight.length));
+    warning.textContent = model.get("warning") ?? "";
+    note.title = model.get("tooltip") ?? "";
     note.textContent = model.get("note");
     for (const name of ["problem", "busy", "dimmed"]) el.classList.toggle(`wc-${name}`, !!model.get(name));
     stopped.hidden = !model.get("stopped");

@@ -11,7 +11,7 @@ class Summary(Result):
     """`handlers` has a function for each button: "stop" and "resume"."""
 
     kind = "summary"
-    sentence = note = script = ""
+    sentence = note = script = warning = highlight = tooltip = ""
     problem = busy = stopped = False
     frame = 0  # counts the progress reports, each of which the browser acknowledges once painted
     is_frame_pending = False
@@ -31,6 +31,20 @@ class Summary(Result):
         self.set_properties(progress=fraction, frame=self.frame + 1)
 
     def show_text(
-        self, sentence: str, note: str = "", script: str = "", problem: bool = False
+        self,
+        sentence: str,
+        note: str = "",
+        script: str = "",
+        problem: bool = False,
+        *,
+        warning: str = "",
+        highlight: str = "",
+        tooltip: str = "",
     ) -> None:
-        self.set_result(sentence=sentence, note=note, script=script, problem=problem)
+        """Show a result, or with `problem` the reason why there is none.
+
+        `warning` is a banner on how far to trust the result, `highlight` the part of `sentence`
+        that needs action, and `tooltip` the technical term behind `note`.
+        """
+        texts = {"warning": warning, "highlight": highlight, "tooltip": tooltip}
+        self.set_result(sentence=sentence, note=note, script=script, problem=problem, **texts)
