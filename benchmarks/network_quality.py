@@ -32,7 +32,7 @@ CANDIDATES = [
 
 
 def compute_study_medians() -> pd.DataFrame:
-    """Score the fit type with 25 neurons, over random splits and over seeds on the sorted one."""
+    """Score the fit type with 25 neurons, over random splits and seeds of the standard one."""
     runs = pd.DataFrame(
         score_run(Run(split, "fit", trainer, layers=1, neurons=25), seed)
         for split in ("random", "standard")

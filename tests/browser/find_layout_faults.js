@@ -20,6 +20,16 @@
   for (const node of findVisible(app, ".wc-feature input[type=text], .wc-features span, .wc-controls button")) {
     if (node.scrollWidth > node.clientWidth + 1) report("cut", node);
   }
+  for (const node of findVisible(app, ".wc-feature > span, .wc-scroll :is(th, td), h3, .wc-controls label > span")) {
+    for (const text of [...node.childNodes].filter((child) => child instanceof Text)) {
+      for (const { 0: word, index } of text.data.matchAll(/\p{L}+/gu)) {
+        const range = new Range();
+        range.setStart(text, index);
+        range.setEnd(text, index + word.length);
+        if (range.getClientRects().length > 1) report("broken word", node);
+      }
+    }
+  }
   for (const body of findVisible(app, ".wc-card-body")) {
     if (getBox(body).right > getBox(body.parentNode).right + 1) report("outside", body);
   }

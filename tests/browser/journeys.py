@@ -28,7 +28,7 @@ def iterate_views(visitor, pages=None):
             yield page
 
 
-def find_layout_faults(visitor, views, widths=(1024, 768)):
+def find_layout_faults(visitor, views, widths=(1280, 1024, 768)):
     """Return what is cut, overlapping or too small, by view and width."""
     faults, viewport = {}, visitor.tab.viewport_size
     for view in views:

@@ -182,6 +182,10 @@ def test_study_page_streams_and_stops_a_sweep(visitor):
     visitor.page.get_by_role("button", name="Stop").click()
     visitor.wait_until_idle()
     assert 0 < int(visitor.get_summary().split()[0].replace(",", "")) < 1872
+    summary = visitor.get_summary()
+    visitor.tab.reload()
+    visitor.page.get_by_role("button", name="Finish").wait_for()
+    assert visitor.get_summary() == summary
 
 
 def test_upload_is_private_to_its_visitor(server, visitor, create_visitor, tmp_path):
@@ -208,3 +212,53 @@ def test_network_playback_pauses_at_once_on_a_slow_browser(visitor):
     visitor.page.get_by_role("button", name="Step ›").click()
     visitor.wait_until_idle()
     assert f"after epoch {epoch + 1};" in note.inner_text()
+
+
+@pytest.mark.parametrize(("width", "height"), [(1280, 800), (1024, 768)])
+def test_first_screens_need_no_scrolling(visitor, width, height):
+    is_complete = "node => node.scrollHeight <= node.clientHeight"
+    visitor.tab.set_viewport_size({"width": width, "height": height})
+    visitor.wait_until_idle()
+    assert visitor.get_card("means").locator(".wc-scroll").evaluate(is_complete)
+    assert visitor.get_card("matrices").locator(".xtick").count() == 13
+    visitor.open_page("Network")
+    for view in "Overview", "Decision regions":
+        visitor.open_view(view)
+        assert visitor.page.locator(".wc-controls").evaluate(is_complete), view
+
+
+def test_touch_scrolling_leaves_k_unchanged(visitor):
+    visitor.open_page("Neighbors")
+    session = visitor.context.new_cdp_session(visitor.tab)
+    session.send("Emulation.setTouchEmulationEnabled", {"enabled": True})
+    box = visitor.page.locator("[data-pointer=threshold]").bounding_box()
+    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    readout = visitor.get_field("Neighbors, k").locator("[type=number]")
+
+    def swipe(dx, dy):
+        points = [[{"x": x + dx * step, "y": y + dy * step}] for step in range(10)]
+        types = ["touchStart", *["touchMove"] * 9, "touchEnd"]
+        for event_type, touches in zip(types, [*points, []], strict=True):
+            session.send("Input.dispatchTouchEvent", {"type": event_type, "touchPoints": touches})
+        visitor.wait_until_idle()
+
+    swipe(1, -8)
+    assert readout.input_value() == "1"
+    swipe(8, 1)
+    assert int(readout.input_value()) > 12
+
+
+def test_double_click_discards_only_the_rejected_file(visitor, tmp_path):
+    make_table().to_csv(tmp_path / "good.csv", index=False)
+    make_table()[:0].to_csv(tmp_path / "bad.csv", index=False)
+    visitor.open_page("Your table")
+    for name in "good.csv", "bad.csv":
+        visitor.upload_file(tmp_path / name)
+    visitor.page.get_by_role("button", name="Discard bad.csv").dblclick(delay=150)
+    visitor.wait_until_idle()
+    assert visitor.get_summary().startswith("good.csv")
+    visitor.page.get_by_role("button", name="Remove good.csv").click()
+    visitor.page.get_by_role("button", name="Undo removing good.csv").click()
+    visitor.wait_until_idle()
+    visitor.tab.reload()
+    visitor.page.get_by_role("button", name="Remove good.csv").wait_for()

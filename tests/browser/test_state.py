@@ -31,7 +31,7 @@ def get_button(visitor, name):
 def test_stale_results_are_dimmed_until_redrawn(visitor):
     visitor.open_page("Network")
     visitor.set_slider("Hidden layers", 3)
-    visitor.select_option("Trainer", "Gradient descent (gd)")  # 1,000 epochs, to be stopped
+    visitor.select_option("Trainer", "gd: Gradient descent")  # 1,000 epochs, to be stopped
     readout = visitor.get_field("Hidden neurons").locator("[type=number]")
     readout.fill("350")
     readout.press("Enter")

@@ -91,3 +91,12 @@ def test_plot_shows_two_different_features(user):
     user.click_button("add")
     user.click_button("only_derived")
     assert user.get_content("plot")["title"] == "a against f0"
+
+
+@pytest.mark.parametrize("expression", ["log(-Hue)", "Ash / (Hue - Hue)"])
+def test_feature_without_values_is_refused(user, expression):
+    view = user.open_view("Your table", "Derived features", definition=f"empty = {expression}")
+    assert "has no value in any row" in view.summary.sentence
+    user.click_button("add")
+    assert "has no value in any row" in user.app.alert.text
+    assert user.state.training.derived_features == ()

@@ -137,11 +137,11 @@ def test_study_stopped_sweep_waits_for_resume(user, sweep, gate):
     user.open_page("Data")
     user.open_page("Study")
     assert user.click_card("figures", row=1).summary.stopped
-    assert sweep.summary.sentence.startswith("3 of 6 networks")
+    assert sweep.summary.sentence.startswith("2 of 6 networks")  # the third was interrupted
     press_button(sweep, "resume")
     user.assert_complete()
     assert sweep.summary.sentence.startswith("6 of 6 networks")
-    assert len(gate.calls) == 6
+    assert len(gate.calls) == 7
 
 
 @pytest.mark.slow
@@ -219,3 +219,20 @@ def test_network_views_share_one_training(user, training, gate, is_stopped):
     assert user.get_numbers("curves").equals(curves)
     assert not training.cards["confusion"].is_stale
     assert gate.calls == list(range(1, len(curves)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_study_reload_keeps_the_runs_and_starts_none(user, sweep, gate, is_stopped):
+    if is_stopped:
+        press_button(sweep, "stop")
+    gate.released.set()
+    runs = user.get_numbers("chart")
+    restored = user.reload()
+    assert restored.get_numbers("chart").equals(runs)
+    assert restored.view.summary.stopped == is_stopped
+    assert (len(gate.calls), len(runs)) == ((3, 2) if is_stopped else (6, 6))
+    press_button(restored.view, "resume")
+    restored.assert_complete()
+    assert len(restored.get_numbers("chart")) == 6
+    restored.app.close()

@@ -141,3 +141,16 @@ def test_compare_runs_a_pin_and_explains_a_suspect_without_it(script_user):
     assert suspect not in user.get_numbers("members")["sample"].tolist()
     expected = user.run_script()[0]["explanation"].probabilities
     assert user.get_numbers("probabilities")["probability"].tolist() == expected.tolist()
+
+
+def test_data_with_one_class_exports_and_plots_only_that_class(user):
+    view, wine = user.open_page("Data", shown="only 2", x="Hue", y="Ash"), wc.load_wine()
+    rows = wine.X[wine.y == 2]
+    np.testing.assert_allclose(user.get_numbers("matrices"), rows.corr())
+    np.testing.assert_allclose(user.get_numbers("means"), rows.mean().to_frame())
+    traces = user.get_content("pair")["figure"]["data"]
+    assert [trace["x"] for trace in traces] == [[], rows["Hue"].tolist(), []]
+    assert f"{rows['Hue'].corr(rows['Ash']):.2f}" in view.summary.note
+    output = user.run_script()[1]
+    assert f"{rows['Alcohol'].corr(rows['Proline']):.6f}" in output
+    assert f"{wine.X['Alcohol'].mean():.6f}" not in output

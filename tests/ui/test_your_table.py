@@ -34,7 +34,7 @@ def test_upload_invalid_file_keeps_the_table(user, content):
     assert "bad.csv" in summary.sentence
     assert "--" not in summary.sentence
     assert user.state.data.name == user.get_selected_label("table_index") == "mine.csv"
-    user.click_button("remove")
+    user.click_button("discard")
     user.assert_complete()
     assert user.state.data.name == "mine.csv"
 
@@ -211,3 +211,29 @@ def test_refused_error_unit_of_samples_is_corrected_and_restored(user):
     np.testing.assert_allclose(user.state.samples.errors["f0"], 0.03 * samples["f0"])
     view = user.set_controls(**{"unit of f0_rel_err": "auto-detect"})
     assert "implausibly large" in view.summary.sentence
+
+
+def test_repeated_click_removes_no_other_table(user):
+    user.upload_table(make_table(), "good.csv")
+    user.upload_table(make_table()[:0], "bad.csv")
+    button = user.get_control("discard")
+    assert button.label == "Discard bad.csv"
+    for _ in range(2):
+        button.receive_message()
+    assert (user.state.data.name, user.state.rejected_table) == ("good.csv", None)
+    button, table_count = user.get_control("remove"), len(user.state.tables)
+    for _ in range(2):
+        button.receive_message()
+    assert len(user.state.tables) == table_count - 1
+
+
+def test_undo_restores_a_removed_table_that_the_browser_has_dropped(user):
+    user.upload_table(make_table(), "good.csv")
+    user.edit_column("f1", "use", False)
+    table = user.state.table
+    user.click_button("remove")
+    assert user.app.storage.upload_ids == []
+    assert "good.csv" not in user.app.storage.snapshot
+    user.click_button("undo")
+    assert user.state.table is table
+    user.assert_complete()

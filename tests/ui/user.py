@@ -152,10 +152,10 @@ class User:
 
     def reload(self):
         """Return the user of a new app that is given what the browser has stored."""
-        restored = User()
+        restored, results = User(), self.app.storage.properties.get("results", "{}")
         for file_id in self.app.storage.upload_ids:
             send_file(restored.app.storage, "upload", file_id, self.uploads[file_id])
-        restored.app.storage.receive_message(snapshot=self.app.storage.snapshot)
+        restored.app.storage.receive_message(snapshot=self.app.storage.snapshot, results=results)
         return restored
 
     def get_cards(self):

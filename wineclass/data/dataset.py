@@ -453,7 +453,15 @@ class Dataset:
                 raise InputError(
                     f"{name!r} is a categorical feature, which no expression can read or replace."
                 )
-        return self._apply(step, [*self.features, *expressions])
+        result = self._apply(step, [*self.features, *expressions])
+        for name, expression in expressions.items():
+            # A feature of unlabelled samples may be missing in all of them.
+            if self.y is not None and len(self) and result.X[name].isna().all():
+                raise InputError(
+                    f"“{name} = {expression}” has no value in any row of {self.name}. Check for a "
+                    "division by zero, or a logarithm or square root of negative values."
+                )
+        return result
 
     def replay(self, samples: Dataset) -> Dataset:
         """Return other samples with this table's features, by applying its steps to them.

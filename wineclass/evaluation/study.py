@@ -1,6 +1,6 @@
 """Hart and Seah's wine study, repeated with our estimators. Accuracies are in percent.
 
-Only this module uses the study's biased choices: the sorted split, and norms over all 178 wines.
+Only this module uses the study's biased choices: the standard split, and norms over all 178 wines.
 """
 
 from collections.abc import Generator
@@ -30,7 +30,7 @@ CAVEATS = [
     "Most other rankings are noise. One test wine is 2.5 points, and the winners were picked on "
     "the test wines: the best nearest neighbor here, at 97.5%, comes sixth of the nine on "
     "normalized data over those 100 splits.",
-    "The study's sorted split tests on each class's most alcoholic wines, so it is biased: "
+    "The study's standard split tests on each class's most alcoholic wines, so it is biased: "
     "on normalized data it scores 6 points below random splits. A single random split also "
     "varies by chance, in either direction.",
     "Each published k-means figure is one random start. From seed to seed, a typical figure "

@@ -26,7 +26,7 @@ from wineclass.ui.widgets.controls import Tabs
 from wineclass.ui.widgets.storage import BrowserStorage
 from wineclass.ui.worker import MessageQueue
 
-SPLITS = {False: "random", True: "sorted, as in the wine study"}
+SPLITS = {False: "random", True: "standard, as in the wine study"}
 SPLIT_PERCENTS = {"validation_percent": "Validation rows, %", "test_percent": "Test rows, %"}
 
 
@@ -139,6 +139,7 @@ class Dashboard(AnyWidget):
                 "table_index", "Data", labels, help, state.table_index, on_change=self._select_table
             )
             help = "How each class is divided into training, validation and test rows"
+            help += ". The standard split sorts the rows first."
             form.add_choice("standard_split", "Split", SPLITS, help, state.standard_split)
             help = "Determines the random split and every random initialization"
             form.add_number("seed", "Seed", (0, MAX_SEED), help, state.seed, slider=False)

@@ -343,7 +343,7 @@ def _render_study() -> str:
     return render_section(
         "Hart and Seah's study, repeated",
         render_paragraphs(
-            *study.CAVEATS, "One nearest neighbor on the study's sorted split: accuracy in %."
+            *study.CAVEATS, "One nearest neighbor on the study's standard split: accuracy in %."
         ),
         render_table(study.neighbor_table()),
         render_paragraphs(

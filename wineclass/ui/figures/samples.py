@@ -102,7 +102,8 @@ def heatmaps(matrices: Mapping[Any, pd.DataFrame], classes: Sequence[Any] = ()) 
             "colorbar": colorbar | color_ticks,
         },
         annotations=titles,
-        meta={"columnNames": len(matrices) * len(ticks["tickvals"])},  # lets a page hide them
+        # A page shortens the column names if they are crowded.
+        meta={"heatmapCount": len(matrices), "shortNames": [*format_labels(features, 10).values()]},
         left=compute_margin(features, 20) - 4,
         right=74,
         top=20,

@@ -64,7 +64,8 @@ class DataView(DataPageView):
         }
         # Key 0 of the matrices is all rows, and the classes follow.
         alone = {f"only {key}": f"only {name}" for key, name in enumerate(["all rows", *classes])}
-        form.add_choice("shown", "Classes", groups | alone, "Those of the heatmaps and the means.")
+        help = "One class alone also filters the scatter plot."
+        form.add_choice("shown", "Classes", groups | alone, help)
         features, (x, y) = {name: name for name in state.data.features}, find_default_pair(state)
         form.add_choice("x", "x axis", features, "Or click a cell of a heatmap.", x)
         form.add_choice("y", "y axis", features, "The other feature of the scatter plot.", y)
@@ -81,9 +82,11 @@ class DataView(DataPageView):
             state, matrix, is_normalized and matrix != "correlation"
         )
         matrices = recorded_matrices.value
-        classes = list(matrices)[1:]
+        classes, key_index = list(matrices)[1:], 0
         if isinstance(shown := settings["shown"], str):
-            keys = [list(matrices)[int(shown.removeprefix("only "))]]
+            key_index = int(shown.removeprefix("only "))
+            keys = [list(matrices)[key_index]]
+            numbers, class_means, means = numbers.loc[keys], class_means[keys], means[keys]
         else:
             keys = [ALL, *classes[shown:][:MAX_HEATMAP_CLASSES]]
         self.cards["matrices"].show_chart(
@@ -92,7 +95,7 @@ class DataView(DataPageView):
             numbers,
         )
         self.cards["means"].show_table("Means, by class", class_means[keys], class_means)
-        scatter, correlation_note = _describe_pair(state, is_normalized, x, y)
+        scatter, correlation_note = _describe_pair(state, is_normalized, x, y, key_index)
         self.cards["pair"].show_chart(f"{y} against {x}", scatter)
 
         notes = [correlation_note]
@@ -105,7 +108,7 @@ class DataView(DataPageView):
         if len(classes) > 1:
             best = state.training.ranked_features[0]
             sentence += f" The most discriminative single feature is “{best}”."
-        script = format_script(recorded_matrices[ALL], means)
+        script = format_script(recorded_matrices[keys[0]], means)
         self.summary.show_text(sentence, " ".join(notes), script)
 
     def click_matrices(self, x: int, y: int, **_: Any) -> None:
@@ -147,10 +150,18 @@ def _compute_matrices(
 
 
 @cache_by()
-def _describe_pair(state: AppState, is_normalized: bool, x: str, y: str) -> tuple[FigureSpec, str]:
-    """Return the scatter plot, and a sentence on the correlation."""
-    data = _compute_means(state, is_normalized)[0].value
-    return figures.feature_pair.spec(data, x, y), _format_correlation(data.X[x], data.X[y])
+def _describe_pair(
+    state: AppState, is_normalized: bool, x: str, y: str, key_index: int
+) -> tuple[FigureSpec, str]:
+    """Return the scatter plot of all rows (0) or one class, and a sentence on its correlation."""
+    data, rows = _compute_means(state, is_normalized)[0].value, "all rows"
+    if key_index:  # the other rows are masked, so that each class keeps its color
+        label = data.classes[key_index - 1]
+        X, is_selected = data.X[list(dict.fromkeys([x, y]))], data.labels == label
+        X = X.where(np.broadcast_to(is_selected[:, None], X.shape))
+        data = Dataset(X, data.y, units=data.units)
+        rows = f"the {format_count(is_selected.sum(), 'row')} of class {label}"
+    return figures.feature_pair.spec(data, x, y), _format_correlation(data.X[x], data.X[y], rows)
 
 
 def _select_heatmap_features(state: AppState) -> list[str]:
@@ -158,9 +169,9 @@ def _select_heatmap_features(state: AppState) -> list[str]:
     return features[:: -(-len(features) // MAX_HEATMAP_FEATURES)]
 
 
-def _format_correlation(x: pd.Series, y: pd.Series) -> str:
+def _format_correlation(x: pd.Series, y: pd.Series, rows: str) -> str:
     with np.errstate(all="ignore"):
         correlation = pd.DataFrame({"x": x.to_numpy(), "y": y.to_numpy()}).corr().iloc[0, 1]
     if np.isnan(correlation):
         return "The correlation of the plotted features is undefined."
-    return f"Over all rows, the plotted features have a correlation of {correlation:.2f}."
+    return f"Over {rows}, the plotted features have a correlation of {correlation:.2f}."

@@ -135,7 +135,7 @@ class DerivedFeaturesView(View):
 
     def _add_features(self, expressions: dict[str, str]) -> None:
         training = self.store.state.training
-        training.extended_table.take([0]).derive(expressions)  # refuses a name that exists
+        training.extended_table.derive(expressions)  # refuses a name that exists
         definitions = dict(training.derived_features) | expressions
         self.store.update_training(derived_features=tuple(definitions.items()))
 

@@ -1,7 +1,7 @@
 """Hart and Seah's published figures beside ours."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import cache
 from typing import Any
 
@@ -38,9 +38,10 @@ INTRODUCTION = [
     "The Mahalanobis figures on raw data differ from the Neighbors page's. The study whitens raw "
     "rows with the covariance of the normalized rows, so Proline's large scale still dominates. "
     "The Neighbors page uses the covariance of the rows that it compares, so units do not matter: "
-    "with the sorted split it gives the study's figures on normalized data.",
+    "with the standard split it gives the study's figures on normalized data.",
 ]
 KMEANS_FIGURE_COUNT = len(published.KMEANS) * len(published.KMEANS_METRICS)
+SAVE_INTERVAL = 100  # runs; each save sends all of them to the browser
 
 type StudyJob = tuple[str, int | None]  # the part, and the seed if the part uses it
 type Rows = list[dict[str, Any]]
@@ -73,19 +74,30 @@ class StudyView(JobView):
         return settings["part"], state.seed if settings["part"] in SWEEPS else None
 
     def run_job(self, job: StudyJob, state: AppState, publish: Callable[..., None]) -> Rows:
-        part, rows = job[0], self._finished_rows.setdefault(job, [])
+        part, key = job[0], f"Study {job}"
         if part == "neighbors":
-            return rows
+            return []
+        is_restored = job not in self._finished_rows and key in self.store.saved_results
+        rows = self._finished_rows.setdefault(job, list(self.store.saved_results.get(key, [])))
         if part == "kmeans":
             total, results = KMEANS_FIGURE_COUNT, study.value.iter_kmeans_rows(start=len(rows))
         else:
             finished = set(map(_get_run, rows))
             remaining = [run for run in SWEEPS[part] if run not in finished]
             total, results = len(SWEEPS[part]), run_sweep(remaining, state.seed)
+        if len(rows) == total:
+            return rows
+        if is_restored:  # a reload does not occupy all cores unasked: Finish runs the rest
+            self.worker.stop()
+            return rows
         publish(rows, len(rows) / total, force_redraw=True)
-        with closing(results):
+        with closing(results), ExitStack() as stack:
+            stack.callback(self.store.save_results, key, rows)  # also after Stop
+            self.store.save_results(key, rows)
             for result in results:
                 rows.append(result)
+                if len(rows) % SAVE_INTERVAL == 0:
+                    self.store.save_results(key, rows)
                 publish(rows, len(rows) / total)
                 self.worker.raise_if_cancelled()
         return rows
@@ -113,7 +125,7 @@ class StudyView(JobView):
         short_names = table["metric"].str.replace("mahalanobis_", "Mahalanobis ")
         by_name = labelled.set_index(labelled["data"] + ", " + short_names)
         figure = figures.published_and_ours.spec(by_name)
-        self.cards["chart"].show_chart("One nearest neighbor, sorted split", figure, table)
+        self.cards["chart"].show_chart("One nearest neighbor, standard split", figure, table)
         title = "Nearest-neighbor accuracy, %: click a row for its confusion matrix"
         self.cards["figures"].show_table(title, labelled, table)
         data, metric = _get_row(table, row)[["data", "metric"]]
@@ -169,7 +181,7 @@ class StudyView(JobView):
         title = "Medians at 10 to 50 neurons: click a row"
         self.cards["figures"].show_table(title, table.set_axis(headers, axis=1), table)
         by_split = 100 * runs.pivot_table("accuracy", "trainer", "split", "median")
-        title = "Standard (sorted) against random split: median accuracy"
+        title = "Standard against random split: median accuracy"
         self.cards["detail"].show_chart(title, figures.splits.spec(by_split), by_split)
         medians = runs.groupby("split")["accuracy"].median().items()
         accuracies = " and ".join(f"{median:.1%} on the {name} split" for name, median in medians)

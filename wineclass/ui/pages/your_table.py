@@ -26,7 +26,14 @@ from wineclass.ui.pages.read_options import (
     set_error_unit,
 )
 from wineclass.ui.scripts import format_script
-from wineclass.ui.state import AppState, DataSource, RejectedFile, TableState, TrainingTable
+from wineclass.ui.state import (
+    AppState,
+    Content,
+    DataSource,
+    RejectedFile,
+    TableState,
+    TrainingTable,
+)
 from wineclass.ui.state.application import Settings
 from wineclass.ui.view import NextStep, View
 
@@ -72,8 +79,7 @@ class ColumnsView(View):
             open_table = partial(self._open_table, source.with_options(label=False))
             help = "To verify claims against authentic samples of one kind."
             form.add_button("authentic", "Use as one class", help, open_table)
-        if isinstance(source.content.value, bytes):
-            form.add_button("remove", "Remove this table", "", self._remove_table)
+        self._add_removal_buttons(form, state)
         if source.is_file:
             add_read_options(form, source, OPTIONS, read)
         elif not source.model:
@@ -158,17 +164,35 @@ class ColumnsView(View):
         except InputError as error:
             self.store.update(rejected_table=_reject_table(source, error))
         else:
-            tables = (*tables, TableState(training))
-            self.store.update(tables=tables, table_index=len(tables) - 1, rejected_table=None)
+            self._append_table(TableState(training))
             self.store.update(views={})  # each page opens on the view that suits the new table
 
-    def _remove_table(self) -> None:
+    def _add_removal_buttons(self, form: Form, state: AppState) -> None:
+        """Each button is bound to its file, so that a late second click cannot remove another."""
+        if rejected := state.rejected_table:
+            discard = partial(self.store.update, rejected_table=None)
+            form.add_button("discard", f"Discard {rejected.source.name}", "", discard)
+        elif isinstance((source := state.training.source).content.value, bytes):
+            remove = partial(self._remove_table, source.content)
+            form.add_button("remove", f"Remove {source.name}", "", remove)
+        if removed := state.removed_table:
+            label = f"Undo removing {removed.training.source.name}"
+            form.add_button("undo", label, "With its samples and settings.", self._restore_table)
+
+    def _remove_table(self, content: Content) -> None:
         state = self.store.state
-        if state.rejected_table:
-            self.store.update(rejected_table=None)
-        else:
+        if state.training.source.content is content:
             tables = tuple(table for table in state.tables if table is not state.table)
-            self.store.update(tables=tables, table_index=0)
+            self.store.update(tables=tables, table_index=0, removed_table=state.table)
+
+    def _restore_table(self) -> None:
+        if removed := self.store.state.removed_table:
+            self._append_table(removed)
+            self.store.update(removed_table=None)
+
+    def _append_table(self, table: TableState) -> None:
+        tables = (*self.store.state.tables, table)
+        self.store.update(tables=tables, table_index=len(tables) - 1, rejected_table=None)
 
 
 def _add_label_menu(
@@ -266,9 +290,8 @@ def _describe_columns(training: TrainingTable) -> pd.DataFrame:
         if name in missing:
             row["use"] = name not in training.dropped_features
             row["log scale"] = name in training.logged_features
-            row["values"] = (
-                f"{low[name]:.4g} to {high[name]:.4g} {table.units.get(name, '')}".strip()
-            )
+            limits = f"{low[name]:.4g} to {high[name]:.4g} {table.units.get(name, '')}".strip()
+            row["values"] = limits if missing[name] < len(X) else "none"
             row["missing"] = f"{missing[name]:,}" if missing[name] else ""
         elif reading and name in reading.error_columns:
             row |= _describe_error(reading.error_columns[name], training.source.table, is_editable)

@@ -109,6 +109,7 @@ class AppState:
     views: dict[str, str] = field(default_factory=dict)  # the selected view of each page
     settings: dict[str, Settings] = field(default_factory=dict)  # of views that use no table
     rejected_table: RejectedFile | None = None
+    removed_table: TableState | None = None  # for Undo; the browser does not keep it
 
     @property
     def table(self) -> TableState:

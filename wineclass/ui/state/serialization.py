@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Container, Mapping
+from copy import replace
 from typing import Any
 
 import msgspec
@@ -23,6 +24,7 @@ def encode_state(state: AppState) -> tuple[str, dict[str, Content]]:
         # A Python literal keeps the tuples and integer keys that JSON would change.
         return repr((value.family, value.settings))
 
+    state = replace(state, removed_table=None)  # it may have been removed as confidential
     return msgspec.json.encode(state, enc_hook=encode_object).decode(), contents
 
 

@@ -18,6 +18,8 @@ class Store:
     def __init__(self, state: AppState, on_event: Callable[[str], None]) -> None:
         self.state = state
         self.jobs: dict[str, Any] = {}  # the long job that the views of a page share
+        self.saved_results: dict[str, list[Any]] = {}
+        self.on_results: Callable[[], None] = lambda: None
         self._on_event = on_event
 
     def handle_event(self, handler: Callable[..., object], /, *args: Any, **kwargs: Any) -> bool:
@@ -37,6 +39,11 @@ class Store:
                 self._on_event("" if isinstance(error, Cancelled) else format_error(error))
             return False
         return True
+
+    def save_results(self, key: str, rows: list[Any]) -> None:
+        """Keep JSON values across a reload. They are not state, which is sent at every event."""
+        self.saved_results[key] = list(rows)
+        self.on_results()
 
     def update(self, **changes: Any) -> None:
         """Replace fields of the AppState."""

@@ -12,7 +12,8 @@ function layOutField(model, el, ...inputs) {
 }
 
 function renderButton(model, el) {
-  const button = createButton("", "", () => model.send({}));
+  // The second click of a double click would hit whichever button has taken this one's position.
+  const button = createButton("", "", ({ detail: clickCount }) => clickCount < 2 && model.send({}));
   layOutField(model, el, button);
   model.observe(["label"], () => (button.textContent = model.get("label")));
 }

@@ -8,18 +8,22 @@ function scaleFonts({ data, layout }, { width, height }) {
     Object.assign(xaxis, { tickangle: 0, ticktext: meta.shortNames });
     margin.b = 38;
   }
-  data[1].textfont.size = Math.max(5, Math.min(18, cellWidth / 2.9, getCellHeight() * 0.8));
+  data[1].textfont.size = Math.max(5, Math.min(18, cellWidth / 3.5, getCellHeight() * 0.8));
   xaxis.tickfont.size = yaxis.tickfont.size = Math.max(5, Math.min(11, getCellHeight() * 0.9));
 }
 
 const getRowHeight = ({ margin, yaxis }, height) => (height - margin.t - margin.b) / yaxis.tickvals.length;
 
-// Removes the column names of heatmaps if they, or the rows' equal names, would overlap.
-function hideCrowdedTicks({ layout }, { width, height }) {
-  const columnWidth = (width - layout.margin.l - layout.margin.r) / layout.meta.columnNames;
-  if (Math.min(columnWidth, getRowHeight(layout, height)) >= 11) return;
-  for (const name in layout) if (name.startsWith("xaxis")) layout[name].showticklabels = false;
-  layout.margin.b = 10;
+// Shortens the column names of heatmaps and stands them upright, if they or the rows' names would
+// overlap. Where the columns are narrower than a line of text, every second or third is named.
+function shortenColumnNames({ layout }, { width, height }) {
+  const { margin, meta, xaxis } = layout;
+  const columnWidth = (width - margin.l - margin.r) / meta.heatmapCount / xaxis.tickvals.length;
+  if (Math.min(columnWidth / 1.3, getRowHeight(layout, height)) >= 11) return;
+  const tickvals = xaxis.tickvals.filter((_, index) => index % Math.ceil(10.5 / Math.max(columnWidth, 1)) === 0);
+  const ticks = { tickvals, ticktext: tickvals.map((index) => meta.shortNames[index]), tickangle: -90 };
+  for (const name in layout) if (name.startsWith("xaxis")) Object.assign(layout[name], ticks);
+  margin.b = 66;
 }
 
 // Shrinks the names of rows, and the labels of their bars, if they would overlap.
@@ -33,7 +37,7 @@ function shrinkRowLabels({ data, layout }, { height }) {
 // Adapts a figure, in place, to the pixels that it has.
 function fitToSize(figure, size) {
   if (figure.layout.meta?.cells) scaleFonts(figure, size);
-  if (figure.layout.meta?.columnNames) hideCrowdedTicks(figure, size);
+  if (figure.layout.meta?.heatmapCount) shortenColumnNames(figure, size);
   if (figure.layout.yaxis?.tickvals) shrinkRowLabels(figure, size);
   return figure;
 }

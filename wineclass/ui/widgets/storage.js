@@ -3,6 +3,8 @@
 // because the next user of a shared computer could reopen it.
 const LIFETIME_MS = 10 * 60_000;
 const RENEWAL_INTERVAL_MS = 60_000;
+// Study's runs have their own record: it is large, and holds nothing of the visitor's.
+const RESULTS_KEY = "wineclass results";
 
 function awaitRequest(request) {
   return new Promise((resolve, reject) => {
@@ -61,7 +63,7 @@ async function restoreState(model) {
       }
     }).catch(console.warn); // the kernel reports a state whose uploads are missing
     for (const [id, upload] of uploads) await sendFile(model, id, upload);
-    await model.send({ snapshot: saved.snapshot });
+    await model.send({ snapshot: saved.snapshot, results: sessionStorage.getItem(RESULTS_KEY) ?? "{}" });
   } finally {
     document.body.classList.remove("wc-restoring");
   }
@@ -93,13 +95,13 @@ async function startStorage(model) {
   function saveUploads() {
     const currentIds = model.get("upload_ids");
     const removedIds = ids.filter((id) => !currentIds.includes(id));
-    for (const id of removedIds) uploads.delete(id);
-    ids = currentIds;
+    ids = currentIds; // a removed upload stays in `uploads`, until the tab closes, for Undo
     storeUploads(currentIds, removedIds).then(() => (storedIds = currentIds), console.warn);
   }
 
   model.observe(["snapshot"], saveState);
   model.observe(["upload_ids"], saveUploads);
+  model.on("change", (names) => names.includes("results") && sessionStorage.setItem(RESULTS_KEY, model.get("results")));
   setInterval(() => { saveState(); saveUploads(); }, RENEWAL_INTERVAL_MS);
   addEventListener("pagehide", saveState);
   addEventListener("beforeunload", (event) => {
