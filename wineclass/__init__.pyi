@@ -37,6 +37,8 @@ from .inference.classify import select_class as select_class
 from .inference.controls import read_controls as read_controls
 from .inference.fractions import estimate_class_fractions as estimate_class_fractions
 from .inference.fractions import estimate_class_mix as estimate_class_mix
+from .inference.model_file import load_model as load_model
+from .inference.model_file import save_model as save_model
 from .inference.replicates import apply_model_per_sample as apply_model_per_sample
 from .inference.replicates import verify_claims_per_sample as verify_claims_per_sample
 from .inference.representativeness import assess_representativeness as assess_representativeness
@@ -51,8 +53,6 @@ from .models.fitting import fit_model as fit_model
 from .models.methods import Method as Method
 from .models.model import Model as Model
 from .models.pls import PLSDAClassifier as PLSDAClassifier
-from .models.storage import load_model as load_model
-from .models.storage import save_model as save_model
 from .network import NetworkClassifier as NetworkClassifier
 from .preprocessing.scaling import Scaler as Scaler
 from .preprocessing.whitening import Whitener as Whitener

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import wineclass as wc
 from wineclass.data.controls import append_controls
-from wineclass.models.storage import encode_model
+from wineclass.inference.model_file import encode_model
 
 KNOWN = wc.Dataset({"Fe": [1.0, 10.0, 100.0], "Zn": [1.0, 2.0, 3.0]}, ["red", "red", "white"])
 

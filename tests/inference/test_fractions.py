@@ -18,10 +18,10 @@ from wineclass.inference import label_shift, subsample
 from wineclass.inference.degradation import degrade_rows
 from wineclass.inference.fractions import estimate_class_mix
 from wineclass.inference.label_shift import ClassMix, Holdout, Predictions
+from wineclass.inference.model_file import encode_model
 from wineclass.inference.representativeness import assess_representativeness
 from wineclass.inference.selection import compute_purity_curve, find_selection
 from wineclass.inference.subsample import draw_subsample
-from wineclass.models.storage import encode_model
 
 SEPARATION = 2.0
 

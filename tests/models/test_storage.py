@@ -1,111 +1,209 @@
-import io
 import json
-import warnings
 import zipfile
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import fields, replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from pandas.testing import assert_frame_equal, assert_series_equal
-from sklearn.datasets import make_moons
+from pandas.testing import assert_frame_equal, assert_index_equal, assert_series_equal
+from sklearn.covariance import LedoitWolf
 from sklearn.naive_bayes import GaussianNB
-from sklearn.tree import DecisionTreeClassifier
 
 import wineclass as wc
-from wineclass.models import storage
+from tests.models.archives import Archive
+from tests.models.write_model_files import (
+    describe_stored_parts,
+    make_assay_table,
+    make_threshold_table,
+)
+from wineclass.data.reading import Reading
+from wineclass.inference import claims
+from wineclass.inference.model_file import encode_model
+from wineclass.models import schema, storage
 from wineclass.models.families import FAMILIES
-from wineclass.models.serialization import Decoder, Encoder
-from wineclass.models.storage import encode_model
+from wineclass.ui.report import build_report
+from wineclass.uncertainty import classifier, verdicts
 
-pytestmark = pytest.mark.filterwarnings("error:This release cannot use")
-FIXTURES = Path(__file__).with_name("model_files")
-RELEASED_FAMILIES = [
-    *("uncertainty", "neighbors", "kmeans", "network", "pls_da", "linear_discriminant"),
-    *("random_forest", "gradient_boosting"),
-]
-TRAIN, _, TEST = wc.random_split(wc.load_wine(), 0)
+pytestmark = pytest.mark.filterwarnings("error:(The model file|.*wcm):UserWarning")
+TRAIN, VALIDATION, TEST = wc.random_split(wc.load_wine(), 0)
 SAMPLES = wc.disturb(TEST, TRAIN.X.std() / 2)
 FAST_SETTINGS = {"random_forest": {"n_estimators": 5}, "gradient_boosting": {"max_iter": 5}}
 METHODS = [
     *(wc.Method(family, **FAST_SETTINGS.get(family, {})) for family in FAMILIES),
     wc.Method("uncertainty", priors={1: 0.2, 2: 0.3, 3: 0.5}, shape="round"),
+    wc.Method("uncertainty", smoothing=0),
     wc.Method("neighbors", metric="mahalanobis", covariance_of=2),
+    wc.Method("neighbors", metric="minkowski", p=np.inf),
     wc.Method("kmeans", metric="cityblock", whiten=True),
     wc.Method("network", network="cascade", trainer="lm", hidden_layer_sizes=(3, 2)),
+    wc.Method("network", trainer="br", hidden_layer_sizes=2),
     wc.Method("pls_da", preprocessing=["msc", "savgol:5,2,1", "snv"]),
 ]
 
 
 @pytest.fixture(scope="module")
 def content():
-    return encode_model(wc.fit_model(wc.Method("linear_discriminant"), TRAIN))
+    return encode_model(wc.fit_model(wc.Method("pls_da"), TRAIN))
 
 
-def edit_member(content, member, edit):
-    with zipfile.ZipFile(io.BytesIO(content)) as original:
-        members = {name: original.read(name) for name in original.namelist()}
-    members[member] = edit(members[member])
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        for name, data in members.items():
-            archive.writestr(name, data)
-    return buffer.getvalue()
+def assert_same_results(loaded, model, samples=SAMPLES):
+    assert_frame_equal(loaded.assess(samples), model.assess(samples), check_exact=True)
 
 
 @pytest.mark.parametrize("method", METHODS, ids=lambda method: method.name)
 def test_load_model_gives_identical_results(method, tmp_path):
-    model = wc.fit_model(method, TRAIN.log_scale(["Proline"]), 3)
+    model = wc.fit_model(method, TRAIN.log_scale(["Proline"]), 3, VALIDATION)
     wc.save_model(model, tmp_path / "wine.wcm")
     loaded = wc.load_model(tmp_path / "wine.wcm")
     assert (loaded.method, loaded.random_state, loaded.steps) == (method, 3, model.steps)
-    assert_frame_equal(loaded.assess(SAMPLES), model.assess(SAMPLES), check_exact=True)
+    assert "note" not in loaded.provenance
+    assert_same_results(loaded, model)
+    header = zipfile.ZipFile(tmp_path / "wine.wcm").read("model.json")
+    json.loads(header, parse_constant=pytest.fail)  # strict JSON has no NaN or Infinity
 
 
 @pytest.mark.slow
-def test_load_model_restores_the_experts():
-    X, y = make_moons(400, noise=0.1, random_state=0)
-    X = np.column_stack([X, np.random.default_rng(0).normal(size=(400, 6))])
-    data = wc.Dataset(pd.DataFrame(X).add_prefix("x"), y)
+def test_load_model_restores_the_experts_without_a_search(monkeypatch):
+    data = make_threshold_table()
     model = wc.fit_model(wc.Method("uncertainty"), data)
+    monkeypatch.setattr(wc.UncertaintyClassifier, "_search_settings", None)
+    monkeypatch.setattr(classifier, "calibrate_typicality", None)
     loaded, samples = wc.load_model(encode_model(model)), wc.disturb(data, 0.2)
     assert len(loaded.classifier.expert_weights_) > 1
-    assert_frame_equal(loaded.assess(samples), model.assess(samples), check_exact=True)
+    assert_same_results(loaded, model, samples)
     assert_series_equal(*(one.explain(samples.take([0])).evidence for one in (loaded, model)))
+    mixtures = (one.classifier.without_experts() for one in (loaded, model))
+    assert_frame_equal(*(mixture.assess(samples.X) for mixture in mixtures))
 
 
-@pytest.mark.slow
-def test_load_model_restores_the_whole_table(tmp_path):
-    (tmp_path / "known.csv").write_text(
-        "id,class,u [mag],u_err,g [mag],secret,member_weight\n"
-        + "".join(
-            f"00{n // 2},{n // 6},{n * 1.5},0.1,{'<' * (n % 2)}{n + 1.2},7.{n}1,{n + 1}\n"
-            for n in range(12)
-        )
-    )
-    raw = wc.read_table(tmp_path / "known.csv")
-    u, g = raw.features[:2]
-    data = raw.derive({"ratio": f"`{u}` / `{g}`"}).log_scale([u]).select(["ratio", u])
-    content = encode_model(wc.score_model(wc.fit_model(wc.Method("neighbors", tune=True), data)))
-    model = wc.load_model(content)
-    for restored, expected in (model.data, data), (model.data.raw, raw.select([u, g])):
-        for part in "X", "errors", "limits":
-            assert_frame_equal(getattr(restored, part), getattr(expected, part))
-        assert_series_equal(restored.y, expected.y)
-        assert_series_equal(restored.weights, expected.weights)
-        np.testing.assert_array_equal(restored.groups, expected.groups)
-        assert restored.units == expected.units
-    np.testing.assert_array_equal(model.data.error_covariances, data.error_covariances)
-    assert model.data.reading == replace(data.reading, path=None)
-    assert model.data.notes == data.notes
-    assert model.searched_method == wc.Method("neighbors", tune=True)
-    assert 0 < model.scores["accuracy"] <= 1
-    assert tmp_path.name not in zipfile.ZipFile(io.BytesIO(content)).read("model.json").decode()
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [
+        (wc.Method("random_forest", n_estimators=5), {"random_state": None}),
+        (wc.Method("random_forest", n_estimators=5, random_state=None), {}),
+        (wc.Method("random_forest", n_estimators=5, random_state=np.random.RandomState(1)), {}),
+        (wc.Method("random_forest", n_estimators=5), {"sample_weight": np.arange(len(TRAIN))}),
+        (
+            wc.Method("gradient_boosting", max_iter=30, early_stopping=True, n_iter_no_change=1),
+            {"validation": wc.disturb(VALIDATION, TRAIN.X.std())},
+        ),
+    ],
+)
+def test_load_model_repeats_a_fit_with_its_seed_weights_and_validation_rows(method, options):
+    model = wc.fit_model(method, TRAIN, **options)
+    assert_same_results(wc.load_model(encode_model(wc.load_model(encode_model(model)))), model)
+
+
+def test_load_model_restores_the_whole_table():
+    data = make_assay_table().exclude(["003"]).relabel({"007": "Sardegna"}).keep_suspects()
+    model = wc.score_model(wc.fit_model(wc.Method("pls_da"), data))
+    loaded = wc.load_model(encode_model(model))
+    assert describe_stored_parts(loaded) == describe_stored_parts(model)
+    assert (loaded.data.reading, loaded.data.notes) == (data.reading, data.notes)
+    np.testing.assert_array_equal(loaded.held_out.probabilities, model.predict_held_out())
+
+
+def test_model_file_holds_no_path_and_no_unused_column(tmp_path):
+    table = TRAIN.X.iloc[:, :2].assign(secret=7654.321 + np.arange(len(TRAIN)), label=TRAIN.y)
+    table.to_csv(tmp_path / "known.csv", index=False)
+    data = wc.read_table(tmp_path / "known.csv", label="label")
+    data = data.log_scale(data.features[:1]).select(data.features[:2])
+    archive = Archive(encode_model(wc.fit_model(wc.Method("neighbors"), data)))
+    assert tmp_path.name not in json.dumps(archive.header)
+    assert archive.arrays["source/values"].shape == (len(TRAIN), 2)
+
+
+def test_schema_has_every_field_of_a_reading():
+    expected = {field.name for field in fields(Reading)} - {"path"}
+    assert set(schema.StoredReading.__struct_fields__) == expected
+
+
+@pytest.mark.parametrize(
+    ("ids", "labels"),
+    [
+        (pd.to_datetime([1, 2, 4, 8, 9, 9], unit="D").rename("day"), [True, False] * 3),
+        (pd.Index(["007", "a", None, "é", "a", ""]), [1.0, 2.0] * 3),
+        (pd.Index([1, "a", 2.5, 4, 5, 6]), ["1", "01"] * 3),
+    ],
+)
+def test_load_model_restores_ids_and_labels_of_any_type(ids, labels):
+    data = wc.Dataset(pd.DataFrame(np.arange(12.0).reshape(6, 2), ids), labels)
+    loaded = wc.load_model(encode_model(wc.fit_model(wc.Method("neighbors"), data))).data
+    assert_index_equal(loaded.X.index, ids)
+    assert_frame_equal(loaded.X, data.X)
+    assert_series_equal(loaded.y, data.y)
 
 
 def test_load_model_takes_a_single_class():
     model = wc.fit_model(wc.Method("uncertainty", preprocessing="snv"), TRAIN.take(TRAIN.y == 1))
     assert wc.load_model(encode_model(model)).classes == [1]
+
+
+@pytest.mark.parametrize("family", ["uncertainty", "pls_da", "gradient_boosting"])
+@pytest.mark.parametrize("numeric_count", [0, 2])
+def test_load_model_restores_categories(family, numeric_count):
+    colors = pd.Categorical.from_codes(np.arange(len(TRAIN)) % 3 - (TRAIN.y == 1), [*"wrp"])
+    X = TRAIN.X.iloc[:, :numeric_count].copy()
+    X.insert(0, "color", colors)
+    data = replace(TRAIN, X=X).log_scale(X.columns[1:2])
+    model = wc.fit_model(wc.Method(family, **FAST_SETTINGS.get(family, {})), data)
+    loaded = wc.load_model(encode_model(model))
+    assert_frame_equal(loaded.data.X, data.X)
+    assert_frame_equal(loaded.data.raw.X, X)
+    assert_same_results(loaded, model, data.raw)
+
+
+def test_load_model_keeps_a_default_that_a_later_release_has_changed():
+    model = wc.fit_model(wc.Method("neighbors", n_neighbors=5, scaling="none"), TRAIN)
+    archive = Archive(encode_model(model))
+    archive.header["method"]["settings"] = {}  # as if these had been the defaults
+    archive.header["resolved_settings"]["removed_parameter"] = 1
+    loaded = wc.load_model(archive.to_bytes())
+    assert loaded.method == model.method
+    assert_same_results(loaded, model)
+
+
+def test_load_model_opens_a_file_with_an_unknown_setting_or_field(content):
+    archive = Archive(content)
+    archive.header["method"]["settings"]["renamed_parameter"] = 1
+    archive.header["table"]["later_field"] = 1
+    with pytest.warns(UserWarning, match="no setting 'renamed_parameter', and ignores it.$"):
+        assert_same_results(wc.load_model(archive.to_bytes()), wc.load_model(content))
+
+
+def test_load_model_bounds_the_cost_of_a_fit():
+    archive = Archive(encode_model(wc.fit_model(wc.Method("kmeans"), TRAIN)))
+    archive.header["resolved_settings"]["n_init"] = 10**12
+    with pytest.warns(UserWarning, match="n_init is reduced to 1,000"):
+        assert wc.load_model(archive.to_bytes()).classifier.n_init == 1000
+
+
+@pytest.mark.parametrize("edit", [np.zeros_like, np.transpose, lambda array: array * np.nan])
+def test_load_model_refits_an_unusable_state_and_says_so(content, edit):
+    archive = Archive(content)
+    archive.arrays["state/coefficients"] = edit(archive.arrays["state/coefficients"])
+    with pytest.warns(UserWarning, match="so the model was fitted again.$"):
+        model = wc.load_model(archive.to_bytes())
+    assert_same_results(model, wc.load_model(content))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("module", "constant", "value", "expected"),
+    [
+        (verdicts, "MIN_LOG_RATIO", 1e9, "verdicts differ for"),
+        (claims, "STATISTIC_WEIGHTS", (1, 1, 1, 9), "claims' p-values differ by up to"),
+    ],
+)
+def test_later_release_says_what_has_changed(module, constant, value, expected, monkeypatch):
+    archive = Archive(encode_model(wc.score_model(wc.fit_model(wc.Method("uncertainty"), TRAIN))))
+    archive.header["software_digest"] = "of an earlier release"
+    assert wc.load_model(archive.to_bytes()).held_out.probabilities is not None
+    monkeypatch.setattr(module, constant, value)
+    with pytest.warns(UserWarning, match=f"have changed: the {expected}"):
+        model = wc.load_model(archive.to_bytes())
+    for record in wc.classify_samples(model, TEST), wc.verify_samples(model, TEST, 1):
+        assert "Validate the model again" in build_report(record=record)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -119,72 +217,57 @@ def test_load_model_refuses_damage_or_is_unaffected(content, seed):
         model = wc.load_model(bytes(damaged))
     except wc.InputError:
         return
-    assert_frame_equal(model.assess(TEST), wc.load_model(content).assess(TEST))
+    assert_same_results(model, wc.load_model(content))
+
+
+@pytest.mark.parametrize(
+    ("name", "array", "cause"),
+    [
+        ("table/values", np.zeros((3, 13)), r"'table/values' has shape \(3, 13\)"),
+        ("table/values", np.zeros((10**12, 0)), "has the shape"),
+        ("table/labels", np.array([print]), "copy.$"),  # an array of objects is a pickle
+        ("held_out", np.full((len(TRAIN), 3), 2.0), "outside the range"),
+    ],
+)
+def test_load_model_refuses_an_invalid_array(content, name, array, cause):
+    archive = Archive(content)
+    archive.arrays[name] = array
+    with pytest.raises(wc.InputError, match=f"is damaged.*{cause}"):
+        wc.load_model(archive.to_bytes())
 
 
 def test_load_model_refuses_a_newer_format(content):
-    newer = edit_member(content, "model.json", lambda _: json.dumps({"format_version": 2}))
-    with pytest.raises(wc.InputError, match=r"format version 2.*upgrade"):
-        wc.load_model(newer)
+    archive = Archive(content)
+    archive.header = {"format_version": 3}
+    with pytest.raises(wc.InputError, match=r"format version 3.*upgrade"):
+        wc.load_model(archive.to_bytes())
 
 
-def test_load_model_refuses_an_oversized_file(content, monkeypatch):
+def test_load_model_bounds_the_unpacked_size(content, monkeypatch):
+    with pytest.raises(wc.InputError, match="unsupported compression"):
+        wc.load_model(Archive(content).to_bytes(zipfile.ZIP_LZMA))
     monkeypatch.setattr(storage, "MAX_UNPACKED_BYTES", 1000)
     with pytest.raises(wc.InputError, match="too large"):
         wc.load_model(content)
 
 
 @pytest.mark.parametrize(
-    ("member", "edit"),
+    ("method", "options", "message"),
     [
-        ("state.json", lambda text: text.replace(b"MedianImputer", b"RemovedImputer")),
-        ("state.bin", lambda data: bytes(len(data))),
+        (GaussianNB(), {}, "from a Method"),
+        (
+            wc.Method("linear_discriminant", solver="lsqr", covariance_estimator=LedoitWolf()),
+            {},
+            "covariance_estimator holds a LedoitWolf",
+        ),
+        (wc.Method("pls_da"), {"groups": np.arange(len(TRAIN))}, "fit parameter groups"),
+        (wc.Method("random_forest", n_estimators=1, n_jobs=1001), {}, "n_jobs up to 1,000"),
     ],
 )
-def test_load_model_refits_unusable_state_and_says_so(content, member, edit):
-    with pytest.warns(UserWarning, match="refitted.*are unchanged"):
-        model = wc.load_model(edit_member(content, member, edit))
-    assert_frame_equal(model.assess(TEST), wc.load_model(content).assess(TEST))
-    assert "refitted" in model.provenance["note"]
-
-
-@pytest.mark.parametrize(
-    "name", ["pathlib:Path", "wineclass.io.writing:to_csv", "wineclass.metrics:np", "sklearn:clone"]
-)
-def test_decoder_refuses_names_outside_the_estimators(name):
-    with pytest.raises(TypeError, match="not allowed"):
-        Decoder(b"").decode(["global", name])
-
-
-def test_decoder_refuses_a_tree_with_an_invalid_index():
-    tree = DecisionTreeClassifier().fit(TRAIN.X, TRAIN.y).tree_
-    tree.children_left[0] = 10**6
-    node = (encoder := Encoder()).encode(tree)
-    with pytest.raises(ValueError, match="out of range"):
-        Decoder(encoder.buffer.getvalue()).decode(json.loads(json.dumps(node)))
-
-
-def test_save_model_leaves_the_old_file_if_it_fails(tmp_path):
+def test_save_model_leaves_the_old_file_if_it_fails(method, options, message, tmp_path):
     (path := tmp_path / "wine.wcm").write_text("earlier")
-    with pytest.raises(wc.InputError, match="from a Method"):
-        wc.save_model(wc.fit_model(GaussianNB(), TRAIN), path)
+    with pytest.raises(wc.InputError, match=message):
+        wc.save_model(wc.fit_model(method, TRAIN, **options), path)
     with pytest.raises(wc.InputError, match=r"end it with \.wcm"):
         wc.save_model(wc.fit_model(wc.Method("neighbors"), TRAIN), tmp_path / "wine.csv")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
-
-
-@pytest.mark.parametrize("family", RELEASED_FAMILIES)
-def test_load_model_opens_format_version_1(family):
-    """These files are never regenerated. A release may refit them, but must lose nothing."""
-    warnings.filterwarnings("ignore", "This release cannot use")  # overrides the module's mark
-    model, iris = wc.load_model(FIXTURES / f"v1_{family}.wcm"), wc.load_iris()
-    expected = iris.take(slice(None, None, 5))
-    assert model.method.family == family
-    assert model.scores["accuracy"] > 0.6
-    assert model.features == ["Petal width", "Petal length", "ratio"]
-    assert_series_equal(model.data.y, expected.y)
-    np.testing.assert_allclose(model.data.X["Petal width"], np.log10(expected.X["Petal width"]))
-    np.testing.assert_allclose(model.data.raw.errors, 0.02 * expected.X[model.data.raw.features])
-    assert model.data.error_covariances[0, 1, 2] > 0
-    predicted = model.predict(iris.take([1, 122]))
-    assert predicted.tolist() == ["setosa", "virginica"]

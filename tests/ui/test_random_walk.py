@@ -12,8 +12,8 @@ import wineclass as wc
 from tests.ui.user import make_spectra, make_table
 from wineclass.evaluation import plan
 from wineclass.inference import label_shift, suspects
+from wineclass.inference.model_file import encode_model
 from wineclass.models import model as model_module
-from wineclass.models.storage import encode_model
 from wineclass.ui import app
 from wineclass.ui.pages import VIEWS, kmeans, method_choice, regions, uncertainty
 from wineclass.ui.widgets import controls

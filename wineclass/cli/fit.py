@@ -20,10 +20,11 @@ def command(file: str, output: str, **options: Any) -> None:
     """Fit a method on the training table FILE, and save it with its validation scores."""
     import wineclass as wc
     from wineclass.inference.batch import assign_single_class
+    from wineclass.inference.model_file import encode_model
     from wineclass.inference.suspects import describe_suspects
     from wineclass.io.writing import write_atomically
     from wineclass.models.description import describe_model
-    from wineclass.models.storage import TRAINING_ROWS_NOTICE, check_model_path, encode_model
+    from wineclass.models.storage import TRAINING_ROWS_NOTICE, check_model_path
 
     check_model_path(output)
     method = model_options.build_method(options)

@@ -11,13 +11,14 @@ from wineclass.data.dataset import Dataset
 from wineclass.inference.batch_check import BatchCheck, check_batch
 from wineclass.inference.claims import ClaimVerifier
 from wineclass.inference.label_shift import ClassMix, format_estimate
+from wineclass.inference.model_file import load_model
 from wineclass.inference.replicates import combine_replicates
 from wineclass.inference.representativeness import Representativeness
 from wineclass.inference.selection import Selection
 from wineclass.io import Source, read_table
 from wineclass.models.model import Model
 from wineclass.models.screening import describe_shifted_features
-from wineclass.models.storage import is_model_path, load_model
+from wineclass.models.storage import is_model_path
 
 MAX_RECORDED_ROWS = 1000
 AUTHENTIC_CLASS = "authentic"

@@ -3,13 +3,12 @@
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from wineclass.core.exceptions import InputError, Option
+from wineclass.core.exceptions import InputError
 from wineclass.core.labels import get_class_index, match_class
 from wineclass.core.text import format_count, quote_text
 from wineclass.core.validation import FloatArray, IndexArray
@@ -23,7 +22,7 @@ from wineclass.inference.replicate_scatter import ReplicateScatter
 from wineclass.inference.residuals import ResidualModel
 from wineclass.inference.scaled_table import ScaledTable
 from wineclass.inference.suspects import OUTLIER_REASON, list_suspects, name_suspects
-from wineclass.models.model import Model
+from wineclass.models.model import Model, check_alpha
 from wineclass.models.predictor import append_extra_columns
 from wineclass.models.screening import describe_unseen_levels
 from wineclass.uncertainty.class_model import DISTANCE_COUNT, ClassModel, CrossValidatedModels
@@ -454,13 +453,3 @@ def verify_claims(
     for note in [*notes, *verifier.list_notes(alpha, results["claimed"].unique())]:
         warnings.warn(note, UserWarning, stacklevel=2)
     return results
-
-
-def check_alpha(alpha: Any) -> None:
-    """Raise an InputError unless `alpha` is a probability."""
-    if not isinstance(alpha, Real) or not 0 < float(alpha) < 1:
-        raise InputError(
-            f"The significance level must be between 0 and 1, got {alpha!r}.",
-            hint="A usual choice is {option}.",
-            option=Option("alpha", 0.05),
-        )

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from wineclass.core.text import format_names, replace_unprintable
+from wineclass.core.text import format_count, format_names, replace_unprintable
+from wineclass.data.controls import get_control_mask
 from wineclass.models.model import Model, get_method_name
 
 SCORE_TITLES = {"accuracy": "Accuracy", "balanced_accuracy": "Balanced accuracy"}
@@ -12,6 +13,7 @@ def list_model_facts(model: Model) -> dict[str, str]:
     """Return a title and a text for each fact that applies to this model."""
     data, scores, provenance = model.data, model.scores, dict(model.provenance)
     counts = zip(*np.unique(data.labels, return_counts=True), strict=True)
+    control_count = int(get_control_mask(data).sum())
     facts = {
         "Model file": provenance.pop("file", ""),
         "SHA-256 of the model file": provenance.pop("sha256", ""),
@@ -25,9 +27,15 @@ def list_model_facts(model: Model) -> dict[str, str]:
         "Classes": ", ".join(f"{label} ({count:,} rows)" for label, count in counts),
         "Required columns": format_names(data.input_features, 20),
         "Steps": " ".join(map(str, data.steps)),
+        "Decisions about rows": " ".join(data.review.describe_decisions()),
+        "Controls": format_count(control_count, "row") if control_count else "",
+        "Significance level of claims": f"{model.alpha:g}",
+        "Assumed error": ""
+        if model.error is None
+        else f"{model.error}, for values that state none",
     }
     for name, title in SCORE_TITLES.items():
-        if name in scores:
+        if {name, f"{name}_low", f"{name}_high", "folds"} <= scores.keys():
             facts[title] = (
                 f"{scores[name]:.1%} (95% interval {scores[f'{name}_low']:.1%} to "
                 f"{scores[f'{name}_high']:.1%}, by {scores['folds']:g}-fold cross-validation)"

@@ -5,10 +5,13 @@ from collections.abc import Callable
 from copy import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from wineclass.core.estimators import Seed, make_generator
 from wineclass.data.dataset import Dataset
+from wineclass.data.errors import with_errors
 from wineclass.models.methods import Method
 from wineclass.models.model import Model, fit_as_given
 from wineclass.models.predictor import Predictor
@@ -33,7 +36,8 @@ def fit_model(
     data : Dataset
         The training table. Every row needs a label.
     random_state : int or None, default=0
-        The seed of the search for settings, and of each estimator that has none.
+        The seed of the search for settings, and of each estimator that has none. None draws a
+        seed, which the model records.
     validation : Dataset, default=None
         Held-out rows, for a classifier that stops early.
     callback : callable, default=None
@@ -57,10 +61,14 @@ def fit_model(
     >>> wc.fit_model(wc.Method("neighbors", metric="chi2"), wc.load_wine())
     <Model: Neighbors (chi2) on 'wine', 13 features, 3 classes>
     """
+    random_state = _resolve_seed(random_state)
+    if isinstance(model, Method) and "random_state" in model.settings:
+        model = model.replace(random_state=_resolve_seed(model.settings["random_state"]))
     searched = model if isinstance(model, Method) and model.needs_search else None
     method = search_settings(searched, data, random_state) if searched else model
     fitted = fit_as_given(method, data, random_state, validation, callback=callback, **fit_params)
-    return replace(fitted, searched_method=searched)
+    fit_params = {name: value for name, value in fit_params.items() if value is not None}
+    return replace(fitted, searched_method=searched, fit_params=fit_params)
 
 
 def apply_model(model: Model | BaseEstimator, samples: Dataset) -> pd.DataFrame:
@@ -71,7 +79,7 @@ def apply_model(model: Model | BaseEstimator, samples: Dataset) -> pd.DataFrame:
     model : Model or BaseEstimator
         The result of `fit_model` or `load_model`, or a fitted scikit-learn classifier.
     samples : Dataset
-        The samples, with any errors and limits.
+        The samples, with any errors and limits. Values without an error get the model's `error`.
 
     Returns
     -------
@@ -92,6 +100,7 @@ def apply_model(model: Model | BaseEstimator, samples: Dataset) -> pd.DataFrame:
     True
     """
     if isinstance(model, Model):
+        samples = with_errors(samples, model.error)
         for message in describe_shifted_features(model.data, samples):
             warnings.warn(message, UserWarning, stacklevel=2)
     return get_predictor(model).assess(samples)
@@ -100,3 +109,9 @@ def apply_model(model: Model | BaseEstimator, samples: Dataset) -> pd.DataFrame:
 def get_predictor(model: Predictor | BaseEstimator) -> Predictor:
     """Return a Model as it is, or a fitted estimator with the same interface."""
     return model if isinstance(model, Predictor) else Predictor(model)
+
+
+def _resolve_seed(seed: Seed) -> int:
+    """Return an integer, drawn from any generator, so that a model file can repeat the fit."""
+    is_integer = isinstance(seed, int | np.integer)
+    return int(seed if is_integer else make_generator(seed).integers(2**31))  # type: ignore[arg-type]

@@ -4,17 +4,20 @@ from collections.abc import Callable, Mapping
 from copy import replace
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Real
 from typing import Any, cast, override
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.utils.validation import has_fit_parameter
 
-from wineclass.core.exceptions import InputError
+from wineclass.core.exceptions import InputError, Option
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.controls import append_controls, get_control_mask
 from wineclass.data.dataset import Dataset
+from wineclass.data.errors import parse_error
 from wineclass.data.folds import assign_folds, encode_class_indices, iter_folds
 from wineclass.data.steps import Step
 from wineclass.models.methods import Method
@@ -27,6 +30,7 @@ from wineclass.models.predictor import (
 )
 
 FOLD_COUNT = 5
+DEFAULT_ALPHA = 0.05
 
 type Progress = Callable[[float], object]  # gets the fraction done, and raises to cancel the work
 
@@ -68,6 +72,14 @@ class Model(Predictor):
         For a loaded model: the file's name and checksum, and its date and library versions.
     held_out : HeldOutCache
         What `predict_held_out` has computed.
+    validation : Dataset or None
+        The rows on which the classifier has stopped early, if any.
+    fit_params : mapping
+        The further arguments of the classifier's `fit`.
+    alpha : float
+        The significance level of claims, unless a call gives another. See `with_defaults`.
+    error : str, float or None
+        The error of sample values that state none, unless a call gives another.
 
     Examples
     --------
@@ -86,6 +98,10 @@ class Model(Predictor):
     scores: Mapping[str, float] = field(default_factory=dict)
     provenance: Mapping[str, str] = field(default_factory=dict)
     held_out: HeldOutCache = field(default=cast(Any, None), kw_only=True)
+    validation: Dataset | None = field(default=None, kw_only=True)
+    fit_params: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    alpha: float = field(default=DEFAULT_ALPHA, kw_only=True)
+    error: str | float | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.held_out is None or self.held_out.data is not self.data:
@@ -164,6 +180,35 @@ class Model(Predictor):
             self, estimator=estimator, method=method, searched_method=searched, scores=scores
         )
 
+    def with_defaults(self, alpha: float | None = None, error: str | float | None = None) -> Model:
+        """Return a copy that judges samples with these settings, which its model file stores.
+
+        Parameters
+        ----------
+        alpha : float, default=None
+            The probability of rejecting a genuine claim. None keeps the model's.
+        error : str or float, default=None
+            The error of values that state none, as for `with_errors`. None keeps the model's.
+
+        Returns
+        -------
+        Model
+            The functions that take a model and samples, such as `apply_model` and
+            `verify_claims`, use these unless they are given others. The model's own methods take
+            samples as they are.
+
+        Examples
+        --------
+        >>> import wineclass as wc
+        >>> model = wc.fit_model(wc.Method("neighbors"), wc.load_wine())
+        >>> model.alpha, model.with_defaults(alpha=0.001, error="2%").alpha
+        (0.05, 0.001)
+        """
+        alpha, error = resolve_defaults(self, alpha, error)
+        if error is not None:
+            parse_error(error)
+        return replace(self, alpha=alpha, error=error)
+
     def with_controls(self, controls: Dataset) -> Model:
         """Return the method refitted with controls, which calibrate its results for their batch.
 
@@ -190,7 +235,9 @@ class Model(Predictor):
         model = fit_as_given(self.method, append_controls(self.data, controls), self.random_state)
         if model.uses_errors and len(model.classes) > 1:
             model.predict_held_out()  # once, here, and not in each worker that calls `assess`
-        return replace(model, searched_method=self.searched_method)
+        return replace(
+            model, searched_method=self.searched_method, alpha=self.alpha, error=self.error
+        )
 
     @cached_property
     def without_priors(self) -> Model:
@@ -373,7 +420,9 @@ def fit_as_given(
     else:
         estimator = _clone_with_seed(method, random_state)
         method = clone(method)
-    model = Model(add_encoder(estimator, data), data, method, random_state)
+    stops_early = bool(validation) and has_fit_parameter(list_estimators(estimator)[-1], "X_val")
+    validation = data.replay(validation) if validation and stops_early else None
+    model = Model(add_encoder(estimator, data), data, method, random_state, validation=validation)
     if not len(data.labels):
         raise InputError(f"{data.name} has no labelled rows to train on.")
     if _can_classify(data, method):
@@ -381,6 +430,25 @@ def fit_as_given(
     else:
         model._fit_transformers(data)
     return model
+
+
+def resolve_defaults(
+    model: object, alpha: float | None, error: str | float | None
+) -> tuple[float, str | float | None]:
+    """Return a call's `alpha` and `error`. None takes that of a model or verifier, if any."""
+    alpha = getattr(model, "alpha", DEFAULT_ALPHA) if alpha is None else alpha
+    check_alpha(alpha)
+    return float(alpha), getattr(model, "error", None) if error is None else error
+
+
+def check_alpha(alpha: Any) -> None:
+    """Raise an InputError unless `alpha` is a probability."""
+    if not isinstance(alpha, Real) or not 0 < float(alpha) < 1:
+        raise InputError(
+            f"The significance level must be between 0 and 1, got {alpha!r}.",
+            hint="A usual choice is {option}.",
+            option=Option("alpha", DEFAULT_ALPHA),
+        )
 
 
 def get_method_name(method: Method | BaseEstimator) -> str:

@@ -1,158 +1,88 @@
-"""The .wcm model file. docs/model-files.md specifies its format."""
+"""The .wcm archive of JSON and named arrays. docs/model-files.md specifies its format."""
 
 import hashlib
 import io
 import json
 import os
-import warnings
 import zipfile
+from collections.abc import Mapping
 from copy import replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
+import msgspec
 import numpy as np
-import pandas as pd
 
 from wineclass import __version__
 from wineclass.core.exceptions import InputError
+from wineclass.core.state import read_floats
+from wineclass.core.text import replace_unprintable
+from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
-from wineclass.data.errors import replace_errors
-from wineclass.io.writing import write_atomically
+from wineclass.data.errors import parse_error
+from wineclass.models import method_storage
 from wineclass.models.methods import Method
 from wineclass.models.model import Model, fit_as_given
-from wineclass.models.serialization import Decoder, Encoder
-from wineclass.models.table_storage import decode_arrays, decode_table, encode_arrays, encode_table
+from wineclass.models.predictor import list_estimators
+from wineclass.models.schema import FORMAT_VERSION, Decision, Header
+from wineclass.models.table_storage import (
+    Arrays,
+    decode_rows,
+    decode_table,
+    encode_rows,
+    encode_table,
+)
+from wineclass.models.version_1 import upgrade_header
 
 MODEL_SUFFIX = ".wcm"
-FORMAT_VERSION = 1
+HEADER_MEMBER = "model.json"
 MAX_UNPACKED_BYTES = 2_000_000_000
 MAX_JSON_BYTES = 100_000_000  # parsed JSON takes about ten times this in memory
-HELD_OUT_MEMBER = "held_out.bin"
-PROBE_COUNT = 8
-PROBE_TOLERANCE = 1e-5  # allows for rounding differences between processors
+LIBRARIES = "scikit-learn", "numpy", "scipy", "pandas"  # whose releases can change results
 TRAINING_ROWS_NOTICE = "The model file contains the training rows: share it only as you would them."
 
 
-def save_model(model: Model, path: str | os.PathLike[str]) -> None:
-    """Write a model to a .wcm file, which appears only once it is complete.
+class Probes(NamedTuple):
+    """Test samples, and the named results that the writing release gave for them."""
 
-    The file contains the training rows, with their ids and labels.
-
-    Parameters
-    ----------
-    model : Model
-        The result of `fit_model` for a `Method`. `score_model` adds validation scores to it.
-    path : str or PathLike
-        The file to write. Its suffix must be ``.wcm``.
-
-    Examples
-    --------
-    >>> import tempfile
-    >>> import wineclass as wc
-    >>> model = wc.fit_model(wc.Method("neighbors"), wc.load_iris())
-    >>> with tempfile.TemporaryDirectory() as directory:
-    ...     wc.save_model(model, f"{directory}/iris.wcm")
-    ...     wc.load_model(f"{directory}/iris.wcm")
-    <Model: Neighbors (euclidean) on 'iris', 4 features, 3 classes>
-    """
-    check_model_path(path)
-    with write_atomically(path) as file:
-        file.write(encode_model(model))
+    samples: Dataset
+    assessment: Arrays
+    claims: Arrays
 
 
-def load_model(source: str | os.PathLike[str] | bytes, name: str | None = None) -> Model:
-    """Open a .wcm file, and check that the model reproduces the results stored with it.
+@dataclass(frozen=True)
+class ModelFile:
+    """The checked content of a model file, from which `fit` creates the model."""
 
-    Parameters
-    ----------
-    source : str, PathLike or bytes
-        The file's path or content.
-    name : str, default=None
-        The file's name in messages and reports; by default, that of the path.
+    header: Header
+    checksum: str
+    method: Method
+    searched_method: Method | None
+    data: Dataset
+    validation: Dataset | None
+    fit_params: Arrays
+    state: Arrays
+    held_out: FloatArray | None
+    probes: Probes
+    notes: list[str]  # the stored settings that this release does not follow
 
-    Returns
-    -------
-    Model
-        Its `provenance` holds the file's name, checksum, date and library versions.
-
-    Raises
-    ------
-    InputError
-        If the file is damaged, too large, or of a newer format.
-
-    Warns
-    -----
-    UserWarning
-        If this release cannot use the fitted state, and has refitted the stored table.
-
-    Examples
-    --------
-    >>> import wineclass as wc
-    >>> content = encode_model(wc.fit_model(wc.Method("neighbors"), wc.load_iris()))
-    >>> wc.load_model(content).classes
-    ['setosa', 'versicolor', 'virginica']
-    """
-    name = name or ("The model file" if isinstance(source, bytes) else Path(source).name)
-    try:
-        with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
-            with zipfile.ZipFile(file) as archive:
-                members = _read_members(archive, name)
-            file.seek(0)
-            checksum = hashlib.file_digest(file, "sha256").hexdigest()
-        header = json.loads(members["model.json"])
-        if header["format_version"] > FORMAT_VERSION:
-            raise _RefusedFileError(
-                f"{name} has format version {header['format_version']}, but this release reads "
-                f"up to version {FORMAT_VERSION}: upgrade wineclass."
-            )
-        model = _decode_header(header, members, {"file": name, "sha256": checksum})
-        if content := members.get(HELD_OUT_MEMBER):
-            shape = len(model.data), len(model.classes)
-            model.held_out.probabilities = np.frombuffer(content, "<f8").reshape(shape)
-        probes = decode_arrays(members, "probes", model.features)
-        probes, expected = replace(probes, steps=model.steps), np.array(header["probe_results"])
-    except _RefusedFileError:
-        raise
-    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-        raise InputError(f"{source!s:.300}: {error.strerror}; check the path.") from error
-    except Exception as error:  # the input is untrusted, so any part of decoding can fail
-        raise InputError(
-            f"{name} is damaged, incomplete or not a wineclass model file: ask for another copy."
-        ) from error
-    return _restore_estimator(model, members, probes, expected)
-
-
-def encode_model(model: Model) -> bytes:
-    """Return the content of a model's .wcm file."""
-    if not isinstance(model, Model) or not isinstance(model.method, Method):
-        raise InputError("Only a model that fit_model has fitted from a Method can be saved.")
-    table, members = encode_table(model.data)
-    probes, encoder = _make_probes(model.data), Encoder()
-    header = {
-        "format_version": FORMAT_VERSION,
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "versions": {"wineclass": __version__} | {n: version(n) for n in ("scikit-learn", "numpy")},
-        "method": _encode_method(model.method),
-        "searched_method": model.searched_method and _encode_method(model.searched_method),
-        "random_state": None if model.random_state is None else int(model.random_state),
-        "scores": dict(model.scores),
-        "table": table,
-        "probe_results": _compute_probe_results(model, probes).tolist(),
-    }
-    members |= encode_arrays(probes, "probes")
-    members["state.json"] = json.dumps(encoder.encode(model.estimator)).encode()
-    if model.held_out.probabilities is not None:
-        members[HELD_OUT_MEMBER] = model.held_out.probabilities.astype("<f8").tobytes()
-    members["state.bin"] = encoder.buffer.getvalue()
-    members["model.json"] = json.dumps(header, indent=1).encode()
-    _check_sizes({member: len(content) for member, content in members.items()}, "The model")
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file:
-        for member, content in members.items():
-            file.writestr(member, content)
-    return buffer.getvalue()
+    def fit(self, use_state: bool) -> Model:
+        """Return the model, from its stored state or else by a complete fit."""
+        header, decision = self.header, self.header.decision or Decision()
+        fit_params: dict[str, Any] = self.fit_params | ({"state": self.state} if use_state else {})
+        seed = header.random_state
+        return replace(
+            fit_as_given(self.method, self.data, seed, self.validation, **fit_params),
+            searched_method=self.searched_method,
+            scores=header.scores,
+            fit_params=self.fit_params,
+            alpha=decision.alpha,
+            error=decision.error,
+        )
 
 
 def is_model_path(path: object) -> bool:
@@ -166,95 +96,174 @@ def check_model_path(path: str | os.PathLike[str]) -> None:
         raise InputError(f"{path} is not a model file's name: end it with {MODEL_SUFFIX}.")
 
 
+@cache
+def list_versions() -> dict[str, str]:
+    """Return the versions of this package and of the libraries that compute its results."""
+    return {"wineclass": __version__} | {name: version(name) for name in LIBRARIES}
+
+
+@cache
+def compute_software_digest() -> str:
+    """Return a SHA-256 of the versions and of this package's source, which may be unreleased."""
+    digest = hashlib.sha256(json.dumps(list_versions()).encode())
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def write_archive(model: Model, probes: Probes) -> bytes:
+    """Return the content of a model file."""
+    method, searched, validation = model.method, model.searched_method, model.validation
+    assert isinstance(method, Method)
+    arrays = _add_prefix("probes/assessment", probes.assessment)
+    arrays |= _add_prefix("probes/claims", probes.claims)
+    arrays |= _add_prefix("fit", _check_fit_params(model.fit_params))
+    if not hasattr(list_estimators(model.estimator)[-1], "export_state"):
+        method_storage.check_refit_settings(method)
+    elif len(model.classes) > 1:
+        arrays |= _add_prefix("state", model.classifier.export_state())
+    if model.held_out.probabilities is not None:
+        arrays["held_out"] = model.held_out.probabilities
+    header = Header(
+        format_version=FORMAT_VERSION,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        versions=list_versions(),
+        software_digest=compute_software_digest(),
+        method=method_storage.encode_method(method),
+        resolved_settings=method_storage.resolve_settings(method, model.random_state),
+        searched_method=method_storage.encode_method(searched) if searched else None,
+        random_state=model.random_state,
+        decision=Decision(model.alpha, model.error),
+        scores=dict(model.scores),
+        table=encode_table(model.data, arrays),
+        validation=encode_rows(validation, arrays, "validation") if validation else None,
+        probes=encode_rows(probes.samples, arrays, "probes"),
+    )
+    fields = msgspec.to_builtins(header, enc_hook=np.generic.item)
+    members = {HEADER_MEMBER: json.dumps(fields, indent=1).encode()}
+    for name, array in arrays.items():
+        np.save(buffer := io.BytesIO(), array, allow_pickle=False)
+        members[f"{name}.npy"] = buffer.getvalue()
+    _check_sizes({name: len(content) for name, content in members.items()}, "The model")
+    with zipfile.ZipFile(
+        buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1
+    ) as file:
+        for name, content in members.items():
+            file.writestr(name, content)
+    return buffer.getvalue()
+
+
+def read_archive(source: str | os.PathLike[str] | bytes, name: str) -> ModelFile:
+    """Return the content of a model file of any version so far, or raise InputError."""
+    try:
+        with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
+            checksum = hashlib.file_digest(file, "sha256").hexdigest()
+            return _decode_content(*_read_members(file, name), checksum)
+    except _RefusedFileError:
+        raise
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise InputError(f"{source!s:.300}: {error.strerror}; check the path.") from error
+    except Exception as error:  # the input is untrusted, so any part of decoding can fail
+        is_explained = isinstance(error, InputError | msgspec.ValidationError)
+        cause = replace_unprintable(f" {error!s:.300}") if is_explained else ""
+        raise InputError(
+            f"{name} is damaged, incomplete or not a wineclass model file: ask for another "
+            f"copy.{cause}"
+        ) from error
+
+
 class _RefusedFileError(InputError):
     """The file may be intact, but this release does not open it."""
 
 
 def _check_sizes(sizes: dict[str, int], name: str) -> None:
-    json_bytes = sum(size for member, size in sizes.items() if member.endswith(".json"))
-    if sum(sizes.values()) > MAX_UNPACKED_BYTES or json_bytes > MAX_JSON_BYTES:
+    if sum(sizes.values()) > MAX_UNPACKED_BYTES or sizes[HEADER_MEMBER] > MAX_JSON_BYTES:
         raise _RefusedFileError(
             f"{name} is too large: a model file holds at most {MAX_UNPACKED_BYTES:,} bytes when "
             f"unpacked, of which {MAX_JSON_BYTES:,} are JSON. Train on fewer rows or features."
         )
 
 
-def _read_members(archive: zipfile.ZipFile, name: str) -> dict[str, bytes]:
-    sizes = {entry.filename: entry.file_size for entry in archive.infolist()}
-    _check_sizes(sizes, name)
-    members = {}
-    for member, size in sizes.items():
-        with archive.open(member) as file:  # the size bounds decompression; the CRC is checked
-            members[member] = file.read(size + 1)
-    return members
+def _check_fit_params(fit_params: Mapping[str, Any]) -> Mapping[str, Any]:
+    for name in fit_params.keys() - {"sample_weight"}:
+        raise InputError(
+            f"A model file cannot store the fit parameter {name}: make it a part of the Dataset, "
+            "or pass validation rows as `validation`."
+        )
+    return {name: np.asarray(value, float) for name, value in fit_params.items()}
 
 
-def _encode_method(method: Method) -> dict[str, Any]:
-    return {"family": method.family, "settings": Encoder().encode(method.settings)}
+def _read_members(file: BinaryIO, name: str) -> tuple[Header, Arrays]:
+    def read_member(member: str) -> bytes | None:
+        if member not in sizes:
+            return None
+        # zipfile bounds the memory of deflate alone, by the size that is read.
+        if archive.getinfo(member).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise InputError(f"The member {member!r} has an unsupported compression.")
+        with archive.open(member) as stream:
+            return stream.read(sizes[member] + 1)  # reaching the end checks the CRC
+
+    with zipfile.ZipFile(file) as archive:
+        sizes = {entry.filename: entry.file_size for entry in archive.infolist()}
+        _check_sizes(sizes, name)
+        fields = json.loads(read_member(HEADER_MEMBER) or b"")
+        if fields["format_version"] > FORMAT_VERSION:
+            raise _RefusedFileError(
+                f"{name} has format version {fields['format_version']}, but this release reads "
+                f"up to version {FORMAT_VERSION}: upgrade wineclass."
+            )
+        arrays = {
+            member.removesuffix(".npy"): _parse_array(read_member(member) or b"")
+            for member in sizes
+            if member.endswith(".npy")
+        }
+        if fields["format_version"] == 1:
+            fields = upgrade_header(fields, arrays, read_member)
+    return msgspec.convert(fields, Header), arrays
 
 
-def _decode_method(fields: dict[str, Any]) -> Method:
-    return Method(fields["family"], **Decoder(b"").decode(fields["settings"]))
+def _parse_array(content: bytes) -> np.ndarray:
+    array = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
+    if max((array.size, *array.shape)) > len(content):  # an array of 0 bytes can have any length
+        raise InputError(f"An array of {len(content):,} bytes has the shape {array.shape}.")
+    return array
 
 
-def _decode_header(
-    header: dict[str, Any], members: dict[str, bytes], provenance: dict[str, str]
-) -> Model:
-    """Return the model with an unfitted estimator."""
-    method, seed = _decode_method(header["method"]), header["random_state"]
-    return Model(
-        method.build(seed),
-        decode_table(header["table"], members),
-        method,
-        seed,
-        header["searched_method"] and _decode_method(header["searched_method"]),
-        dict(header["scores"]),
-        provenance | {"created": header["created"]} | header["versions"],
+def _decode_content(header: Header, arrays: Arrays, checksum: str) -> ModelFile:
+    data, notes = decode_table(header.table, arrays), list[str]()
+    method = method_storage.pin_defaults(
+        header.method, header.resolved_settings, header.random_state
+    )
+    searched, validation = header.searched_method, header.validation
+    if header.decision and header.decision.error is not None:
+        parse_error(header.decision.error)
+    held_out = None
+    if "held_out" in arrays:
+        held_out = read_floats(arrays, "held_out", (len(data), len(data.classes)), 0, 1 + 1e-6)
+    probes = Probes(
+        decode_rows(header.probes, arrays, "probes", data),
+        _select_prefix("probes/assessment", arrays),
+        _select_prefix("probes/claims", arrays),
+    )
+    return ModelFile(
+        header=header,
+        checksum=checksum,
+        method=method_storage.decode_method(method, notes),
+        searched_method=method_storage.decode_method(searched, []) if searched else None,
+        data=data,
+        validation=decode_rows(validation, arrays, "validation", data) if validation else None,
+        fit_params=dict(_check_fit_params(_select_prefix("fit", arrays))),
+        state=_select_prefix("state", arrays),
+        held_out=held_out,
+        probes=probes,
+        notes=notes,
     )
 
 
-def _restore_estimator(
-    model: Model, members: dict[str, bytes], probes: Dataset, expected: np.ndarray
-) -> Model:
-    def reproduces_probes(candidate: Model) -> bool:
-        results = _compute_probe_results(candidate, probes)
-        has_shape = results.shape == expected.shape
-        return has_shape and np.allclose(results, expected, 0, PROBE_TOLERANCE)
-
-    try:
-        with warnings.catch_warnings(action="ignore"):  # the probes decide, not version numbers
-            estimator = Decoder(members["state.bin"]).decode(json.loads(members["state.json"]))
-        if reproduces_probes(restored := replace(model, estimator=estimator)):
-            return restored
-    except Exception:  # state from another release can fail in any way
-        pass
-    refitted = fit_as_given(model.method, model.data, model.random_state)
-    model = replace(model, estimator=refitted.estimator, held_out=refitted.held_out)
-    note = (
-        f"This release cannot use the fitted state in {model.provenance['file']}, so the model was "
-        "refitted from the stored training table. Its results on the stored test samples "
-        + ("are unchanged." if reproduces_probes(model) else "have changed: validate it again.")
-    )
-    warnings.warn(note, UserWarning, stacklevel=3)
-    return replace(model, provenance={**model.provenance, "note": note})
+def _add_prefix(directory: str, arrays: Mapping[str, Any]) -> Arrays:
+    return {f"{directory}/{name}": np.asarray(array) for name, array in arrays.items()}
 
 
-def _make_probes(data: Dataset) -> Dataset:
-    """Return blends of training rows, whose probabilities are sensitive to the fitted state."""
-    rows = np.linspace(0, len(data) - 1, PROBE_COUNT).astype(int)
-    X = data.values.to_numpy()[rows]
-    blends = np.where(np.isnan(X[::-1]), X, 0.55 * X + 0.45 * X[::-1])
-    probes = Dataset(pd.DataFrame(blends, columns=data.features), steps=data.steps)
-    spreads = data.X.std().where(lambda spread: spread > 0, 1.0)
-    return replace_errors(probes, np.outer(np.geomspace(0.01, 1, PROBE_COUNT), spreads))
-
-
-def _compute_probe_results(model: Model, probes: Dataset) -> np.ndarray:
-    """Return each probe's probabilities, or one-hot prediction, followed by any typicality."""
-    if len(model.classes) < 2:
-        return np.nan_to_num(model.transform(probes).X.to_numpy()[:, :1])
-    results = model.assess(probes)
-    columns = [f"p_{label}" for label in model.classes]
-    if columns[0] not in results:
-        return (results[["predicted"]].to_numpy() == np.array(model.classes, object)).astype(float)
-    return results[[*columns, *results.columns.intersection(["typicality"])]].to_numpy(float)
+def _select_prefix(directory: str, arrays: Arrays) -> Arrays:
+    prefix = f"{directory}/"
+    return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}

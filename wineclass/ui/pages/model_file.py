@@ -3,8 +3,9 @@
 from functools import partial
 from pathlib import PurePath
 
+from wineclass.inference.model_file import encode_model
 from wineclass.models.description import list_model_facts
-from wineclass.models.storage import MODEL_SUFFIX, TRAINING_ROWS_NOTICE, encode_model
+from wineclass.models.storage import MODEL_SUFFIX, TRAINING_ROWS_NOTICE
 from wineclass.ui.form import Form
 from wineclass.ui.pages.method_choice import add_method_choice
 from wineclass.ui.pages.priors import add_prior_controls
