@@ -57,6 +57,7 @@ from .network import NetworkClassifier as NetworkClassifier
 from .preprocessing.scaling import Scaler as Scaler
 from .preprocessing.whitening import Whitener as Whitener
 from .ui.app import Dashboard as Dashboard
+from .ui.chart import Chart as Chart
 from .uncertainty import UncertaintyClassifier as UncertaintyClassifier
 
 __version__: str

@@ -23,12 +23,12 @@ from tests.browser.driver import (
 from tests.ui.user import make_table
 
 ROOT = Path(__file__).parents[2]
-# Suspends the kernels just before the first page load sends its request for the widget's state.
+# Suspends the kernels just before the first page load sends its request for the widget's assets.
 DELAY_STATE_REQUEST = """
 const send = WebSocket.prototype.send;
 WebSocket.prototype.send = async function (data) {
     const text = new TextDecoder().decode(data);
-    if (text.includes("request_state") && !sessionStorage.stateRequested) {
+    if (text.includes('"assets"') && !sessionStorage.stateRequested) {
         await suspendKernels();
         sessionStorage.stateRequested = true;
     }

@@ -69,10 +69,9 @@ def test_controls_work_by_keyboard(visitor):
 @pytest.mark.parametrize(
     ("page", "card_names", "change"),
     [
-        ("Neighbors", ["confusion", "metrics"], ("set_slider", "Neighbors, k", 17)),
+        ("Neighbors", ["metrics"], ("set_slider", "Neighbors, k", 17)),
         ("Neighbors", ["metrics"], ("select_option", "Metric", "cosine")),
         ("K-means", ["clusters"], ("set_slider", "Clusters, k", 4)),
-        ("Data", ["matrices"], ("select_option", "Matrix", "covariance")),
     ],
 )
 def test_partial_redraw_equals_a_full_redraw(visitor, page, card_names, change):

@@ -1,13 +1,13 @@
 """The dashboard: a header that applies to every page, and views that are built when first shown."""
 
 import json
+import logging
 import os
-import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from anywidget import AnyWidget
-from traitlets import Unicode
+import traitlets
 
 from wineclass.core.exceptions import InputError
 from wineclass.data.dataset import Dataset
@@ -17,20 +17,21 @@ from wineclass.ui.form import Form
 from wineclass.ui.pages import PAGE_GROUPS, PAGES, get_default_view
 from wineclass.ui.pages.classifier import ClassifierView
 from wineclass.ui.state import AppState, DataSource, Store, TableState, TrainingTable
-from wineclass.ui.state.application import MAX_SEED
-from wineclass.ui.view import View
-from wineclass.ui.widgets import read_assets
+from wineclass.ui.state.application import MAX_SEED, Settings
+from wineclass.ui.view import Request, View
 from wineclass.ui.widgets.card import Card
-from wineclass.ui.widgets.component import Box, Channel
-from wineclass.ui.widgets.controls import Tabs
+from wineclass.ui.widgets.component import Box
+from wineclass.ui.widgets.controls import Control, Tabs
+from wineclass.ui.widgets.host import ComponentHost
 from wineclass.ui.widgets.storage import BrowserStorage
-from wineclass.ui.worker import MessageQueue
 
 SPLITS = {False: "random", True: "standard, as in the wine study"}
 SPLIT_PERCENTS = {"validation_percent": "Validation rows, %", "test_percent": "Test rows, %"}
 
+logger = logging.getLogger(__name__)
 
-class Dashboard(AnyWidget):
+
+class Dashboard(ComponentHost):
     """The interactive pages, as a notebook widget.
 
     Parameters
@@ -41,26 +42,35 @@ class Dashboard(AnyWidget):
         The page to open first: "Your table", "Data", "Compare", "New samples", "Uncertainty",
         "Neighbors", "K-means", "Network" or "Study".
 
+    Attributes
+    ----------
+    settings : dict
+        A trait with the values of the visible view's controls, by name. Assigning a dict moves
+        the controls that it names. An unknown name or an invalid value raises InputError.
+    result : dict
+        A read-only trait that changes when the visible view has been drawn, which happens in
+        another thread. It has the view's sentence as "summary", and a DataFrame for each card
+        that has a CSV button.
+
     Examples
     --------
     >>> import wineclass as wc
-    >>> dashboard = wc.Dashboard(wc.load_iris(), page="Your table")
-    >>> dashboard.view.summary.sentence
-    'iris: 150 labelled rows, 4 features, 3 classes and 0 missing values.'
+    >>> dashboard = wc.Dashboard(wc.load_iris(), page="Neighbors")
+    >>> dashboard.settings = {**dashboard.settings, "n_neighbors": 15}
+    >>> dashboard.wait_for_result()["confusion"].shape
+    (3, 3)
     >>> dashboard.close()
     """
 
-    _esm = read_assets(".js")
-    _css = read_assets("style.css")
-    comm_id = Unicode().tag(sync=True)
+    settings = traitlets.Dict()
+    result = traitlets.Dict(read_only=True)
 
     def __init__(self, data: Dataset | str | Path | None = None, page: str = "Data") -> None:
         self.views: dict[type[View], View] = {}
         self.store = Store(_create_state(data, page), self._render)
-        super().__init__(model_id=(comm_id := uuid.uuid4().hex), comm_id=comm_id)
-        self.channel = channel = Channel(self.send, self.store.handle_event)
-        self._messages = MessageQueue(channel.receive_message)
-        self.on_msg(lambda _, content, buffers: self._messages.put(content, buffers))
+        self._published_request: Request | None = None
+        super().__init__(self.store.handle_event)
+        channel = self.channel
         root = Box(channel, "wc-app")  # the browser renders the first component
         self.storage = BrowserStorage(channel, self.store, PAGES)
         self.header = Form(channel, self.store.update, "wc-settings")
@@ -82,20 +92,88 @@ class Dashboard(AnyWidget):
         >>> import wineclass as wc
         >>> wc.Dashboard(page="Your table").close()
         """
-        if self.comm is not None:
-            self._messages.close()
-            while self.views:
-                self.views.popitem()[1].close()
-            self.layout.close()
+        self._messages.close()  # first, so that no message creates another view
+        while self.views:
+            self.views.popitem()[1].close()
         super().close()
 
+    def wait_for_result(self, timeout: float | None = None) -> dict[str, Any]:
+        """Wait until the visible view has been drawn for the current settings.
+
+        Parameters
+        ----------
+        timeout : float, default=None
+            The seconds after which to raise TimeoutError. By default, there is no limit.
+
+        Returns
+        -------
+        dict
+            The value of `result`.
+        """
+        self.view.worker.wait(timeout)
+        return self.result
+
+    @traitlets.validate("settings")
+    def _apply_settings(self, proposal: Any) -> Settings:
+        """Move the controls whose values differ, and return the values of all the controls."""
+        with self.channel.batch():
+            previous, values = self.store.state, self.view.form.values
+            changes = {
+                name: value
+                for name, value in proposal.value.items()
+                if name not in values or values[name] != value
+            }
+            if not changes:
+                return dict(values)
+            try:
+                self._render_pages("")  # a registry, such as METRICS, may have new entries
+                while changes:
+                    # One control can add another, as the metric "minkowski" adds "p".
+                    name = min(changes, key=lambda name: name not in self.view.form.values)
+                    _set_control(self.view, name, value := changes.pop(name))
+                    self._render_pages("")
+                    if self.view.form.values.get(name) != value:
+                        raise InputError(f"{value!r} is not a valid value of the setting {name!r}.")
+            except BaseException:
+                self.store.state = previous
+                self._render_pages("")
+                raise
+            return dict(self.view.form.values)
+
+    def _publish_result(self) -> None:
+        """Set `result` if the visible view has finished a request that is not yet published."""
+        view = self.view
+        if view.summary.busy or view.request is self._published_request:
+            return
+        self._published_request = view.request
+        tables = {
+            name: card.numbers.copy(deep=False)  # the view's caches hold the original
+            for name, card in view.cards.items()
+            if isinstance(card, Card) and card.numbers is not None and not card.is_stale
+        }
+        sentence = "" if view.summary.is_stale else view.summary.sentence
+        self._publish_trait("result", {"summary": sentence, **tables})
+
+    def _publish_trait(self, name: str, value: dict[str, Any]) -> None:
+        try:
+            self.set_trait(name, value)
+        except Exception:  # the user's code must not break the page
+            logger.exception("An observer of Dashboard.%s failed", name)
+
     def _render(self, error_message: str) -> None:
+        with self.channel.batch():
+            self._render_pages(error_message)
+            self._publish_trait("settings", self.view.form.values)
+            self._publish_result()
+
+    def _render_pages(self, error_message: str) -> None:
         state = self.store.state
         self.alert.set_properties(text=error_message)
         view_classes = {view.title: view for view in PAGES[state.page]}
         view_class = view_classes.get(state.views.get(state.page, ""), get_default_view(state))
         if view_class not in self.views:
             self.views[view_class] = view_class(self.store, self.channel)
+            self.views[view_class].on_finish = self._publish_result
         self.view = self.views[view_class]
         self.view.render(state)
         table_name = state.training.source.name if self.view.uses_table else "wine"
@@ -156,6 +234,19 @@ class Dashboard(AnyWidget):
 def check_served_file(file: str, name: str, **options: Any) -> None:
     """Raise InputError if the dashboard could not open this file with these reading options."""
     TrainingTable(DataSource.from_path(file, name, **options)).validate()
+
+
+def _set_control(view: View, name: str, value: Any) -> None:
+    """Pass `value` to the handler of a view's control, as a change in the browser would."""
+    if name not in view.form.values:
+        names = ", ".join(map(repr, view.form.values)) or "none"
+        raise InputError(f"The {view.page} page has no setting {name!r}. Its settings: {names}.")
+    control = view.form.fields.get(name)
+    if not isinstance(control, Control):  # a value without a control, such as a selected row
+        view.update_settings(**{name: value})
+        return
+    with suppress(TypeError):  # the caller reports a value that has not been applied
+        control.on_change(control.parse_value(value))
 
 
 def _add_tabs(form: Form, group: str, titles: list[str], selected: str, on_change: Any) -> None:

@@ -66,7 +66,7 @@ class VisitorKernelManager(AsyncMappingKernelManager):
     async def _launch_kernel(self, *arguments: str) -> str:
         # IPython's history is a SQLite file, for which simultaneous kernels would contend.
         extra_arguments = ["--HistoryManager.enabled=False", *arguments]
-        return await super().start_kernel(path="", extra_arguments=extra_arguments)
+        return await super().start_kernel(cwd=self.root_dir, extra_arguments=extra_arguments)
 
     async def _has_spare(self) -> bool:
         return self._spare_id in self and await self.is_alive(self._spare_id)

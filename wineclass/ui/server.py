@@ -93,7 +93,6 @@ def run_server(
         allow_template_override="NO",
         allow_theme_override="NO",
         file_allowlist=[],
-        extension_allowlist=None if notebook else [],
         kernel_spec_manager_class=NativeKernelSpecManager,
         multi_kernel_manager_class=VisitorKernelManager,
         resources={"plotly_url": f"/plotly.min.js?v={version('plotly')}"},

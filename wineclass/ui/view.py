@@ -80,6 +80,7 @@ class View:
         self.store, self.channel, self.worker = store, channel, Worker()
         self._settings_key = self.page if self.shares_settings else f"{self.page}/{self.title}"
         self.request: Request | None = None
+        self.on_finish: Callable[[], None] = lambda: None  # called after the latest request's draw
         self.form = Form(channel, self.update_settings, "wc-controls")
         self.summary = Summary(channel, {"stop": self._stop, "resume": self._resume})
         areas, widths = self.grid.split("/")
@@ -244,6 +245,7 @@ class View:
             if request is self.request:
                 self._dim_results(request.revision)
                 self.summary.set_properties(busy=False, stopped=is_stopped, progress=None)
+                self.on_finish()
 
     def _execute_request(self, request: Request) -> None:
         self.draw(request.state, request.settings)

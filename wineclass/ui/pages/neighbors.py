@@ -131,7 +131,7 @@ class NeighborsView(ClassifierView):
         self.update_settings(cell=f"{y} {x}")  # a cell of the margins is invalid, which clears it
 
     def click_metrics(self, y: int, **_: Any) -> None:
-        self.update_settings(metric=list(METRICS)[y])
+        self.update_settings(metric=self.cards["metrics"].numbers.index[y])
 
     def click_by_k(self, x: float) -> None:
         self.update_settings(n_neighbors=round(x))

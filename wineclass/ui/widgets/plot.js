@@ -20,33 +20,16 @@ function getFixedStyle({ x, y, z, text, customdata, meta, marker, ...style }, la
   return [style, style.type === "scatter" && !isInLegend ? null : marker];
 }
 
-// Whether the axes and the legend can stay as they are.
+// Whether the axes and the legend can stay as they are. Plotly cannot animate other trace types.
 function canUpdateTraces(previous, { data, layout }) {
-  const getFixedLayout = ({ coloraxis, ...others }) => others;
   return previous?.data.length === data.length && layout.xaxis?.range && layout.yaxis?.range
-    && isEqual(getFixedLayout(previous.layout), getFixedLayout(layout))
-    && data.every((trace, index) => ["scatter", "bar", "heatmap"].includes(trace.type)
+    && isEqual(previous.layout, layout)
+    && data.every((trace, index) => ["scatter", "bar"].includes(trace.type)
       && isEqual(getFixedStyle(trace, layout), getFixedStyle(previous.data[index], layout)));
 }
 
 // A transition of no duration draws the traces and nothing else.
-function updateTraces(plot, previous, { data, layout }) {
-  if (!isEqual(layout.coloraxis, previous.layout.coloraxis)) {
-    plot.layout.coloraxis = layout.coloraxis;
-    Plotly.relayout(plot, "coloraxis.colorbar.tickprefix", ""); // redraws only the color bar
-  }
-  // A transition erases the traces whose type lacks this flag, although a heatmap draws correctly.
-  for (const trace of plot._fullData) if (trace.type === "heatmap") trace._module.animatable = true;
-  // It also erases the traces that it is not given, unless they are scatter traces.
-  const isAllScatter = data.every(({ type }) => type === "scatter");
-  const traces = [...data.keys()].filter((index) => !isAllScatter || !isEqual(data[index], previous.data[index]));
-  // Those that it draws are moved next to each other, which would change what covers what.
-  const layer = plot.querySelector(".scatterlayer");
-  const groups = [...(layer?.children ?? [])];
-  plot.once("plotly_transitioning", () => queueMicrotask(() => arrangeChildren(layer, groups)));
-  const options = { mode: "immediate", transition: { duration: 0 }, frame: { duration: 0, redraw: false } };
-  return Plotly.animate(plot, { traces, data: traces.map((index) => data[index]) }, options);
-}
+const TRACES_ONLY = { mode: "immediate", transition: { duration: 0 }, frame: { duration: 0, redraw: false } };
 
 // Returns a function that draws a figure, and does as little as its changes allow.
 function createPlotUpdater(plot) {
@@ -55,54 +38,75 @@ function createPlotUpdater(plot) {
     const [previous, figure] = [drawn, { data, layout }];
     drawn = structuredClone(figure); // plotly changes the objects that it is given
     if (isEqual(previous, figure)) return;
-    if (canUpdateTraces(previous, figure)) return updateTraces(plot, previous, figure);
+    if (canUpdateTraces(previous, figure)) return Plotly.animate(plot, { data }, TRACES_ONLY);
     return Plotly.react(plot, data, layout, { displayModeBar: false, typesetMath: false });
   };
 }
 
+const MIN_RANGE_PIXELS = 3;
+const MIN_TOUCH_DRAG_PIXELS = 10;
+const DRAG_INTERVAL_MS = 80;
+
+// Returns the first axes, which must be linear: their ranges, and the pixels of their two ends.
+// The figures' margins are fixed, and plotly writes an automatic range into the layout.
+function getAxes({ layout: { margin, width, height, xaxis, yaxis } }) {
+  const locateAxis = ({ range, domain = [0, 1] }, start, end) => ({ range, pixels: domain.map((fraction) => start + fraction * (end - start)) });
+  return [locateAxis(xaxis, margin.l, width - margin.r), locateAxis(yaxis, height - margin.b, margin.t)];
+}
+
+const getFraction = (value, [start, end]) => (value - start) / (end - start);
+const interpolate = (fraction, [start, end]) => start + fraction * (end - start);
+
 // Handles the `pointer` modes of Card.show_chart. Returns a function that redraws the marker.
 function attachPointer(model, plot, marker, getContent) {
-  let startX = null;
+  let start = null; // the position of the press
+  let isDragging = false;
   let sendTime = -Infinity;
   function getPosition({ clientX, clientY }) {
-    const { xaxis, yaxis } = plot._fullLayout;
     const { left, top } = plot.getBoundingClientRect();
-    const pixels = [[xaxis, clientX - left - xaxis._offset], [yaxis, clientY - top - yaxis._offset]];
-    const [x, y] = pixels.map(([axis, pixel]) => axis.p2c(Math.min(Math.max(pixel, 0), axis._length)));
-    return { x, y, isInside: pixels.every(([axis, pixel]) => pixel >= 0 && pixel <= axis._length) };
+    const axes = getAxes(plot);
+    const fractions = [clientX - left, clientY - top].map((pixel, index) => getFraction(pixel, axes[index].pixels));
+    const [x, y] = fractions.map((fraction, index) => interpolate(Math.min(Math.max(fraction, 0), 1), axes[index].range));
+    return { x, y, clientX, clientY, isInside: fractions.every((fraction) => fraction >= 0 && fraction <= 1) };
   }
   function drawMarker(from, to = from) {
     if ((marker.hidden = from == null)) return;
-    const { xaxis, yaxis } = plot._fullLayout;
-    const [left, right] = [xaxis.c2p(from), xaxis.c2p(to)].sort((a, b) => a - b);
-    const box = { left: xaxis._offset + left, width: right - left, top: yaxis._offset, height: yaxis._length };
+    const [xaxis, { pixels: [bottom, top] }] = getAxes(plot);
+    const [left, right] = [from, to].map((x) => interpolate(getFraction(x, xaxis.range), xaxis.pixels)).sort((a, b) => a - b);
+    const box = { left, width: right - left, top, height: bottom - top };
     for (const [name, pixels] of Object.entries(box)) marker.style[name] = `${pixels}px`;
   }
-  function drawDrag(x) {
-    if (getContent().pointer === "range") drawMarker(startX, x);
+  function continueDrag(event) {
+    const { x, clientX, clientY } = getPosition(event);
+    // A touch may be the start of a scroll, which must change nothing.
+    const isHorizontal = Math.abs(clientX - start.clientX) > Math.max(MIN_TOUCH_DRAG_PIXELS, Math.abs(clientY - start.clientY));
+    if (!(isDragging ||= event.pointerType !== "touch" || isHorizontal)) return;
+    if (getContent().pointer === "range") drawMarker(start.x, x);
     if (getContent().pointer !== "threshold") return;
     drawMarker(x);
-    if (performance.now() - sendTime < 80) return;
+    if (performance.now() - sendTime < DRAG_INTERVAL_MS) return;
     sendTime = performance.now();
     model.send({ event: "click", x });
   }
   plot.addEventListener("pointerdown", (event) => {
-    if (!getContent().pointer || event.button || !getPosition(event).isInside) return;
+    if (!getContent().pointer || !plot.layout || event.button || !getPosition(event).isInside) return;
     event.preventDefault(); // suppresses the mouse events that start plotly's own drag
     plot.setPointerCapture(event.pointerId);
-    drawDrag((startX = getPosition(event).x));
+    start = getPosition(event);
+    continueDrag(event);
   });
-  plot.addEventListener("pointermove", (event) => startX !== null && drawDrag(getPosition(event).x));
+  plot.addEventListener("pointermove", (event) => start && continueDrag(event));
   plot.addEventListener("pointerup", (event) => {
-    if (startX === null) return;
-    const { x, y } = getPosition(event);
-    const range = Math.abs(plot._fullLayout.xaxis.c2p(x) - plot._fullLayout.xaxis.c2p(startX)) > 3 && { low: Math.min(x, startX), high: Math.max(x, startX) };
+    if (!start) return;
+    const { x, y, clientX } = getPosition(event);
+    const isRange = x !== start.x && Math.abs(clientX - start.clientX) > MIN_RANGE_PIXELS;
+    const range = isRange && { low: Math.min(x, start.x), high: Math.max(x, start.x) };
     const details = { point: { x, y }, threshold: { x }, range }[getContent().pointer];
     if (details) model.send({ event: "click", ...details });
   });
   plot.addEventListener("lostpointercapture", () => {
-    startX = null;
+    [start, isDragging] = [null, false];
     drawMarker(getContent().threshold);
   });
-  return () => startX === null && drawMarker(getContent().threshold);
+  return () => start || drawMarker(getContent().threshold);
 }

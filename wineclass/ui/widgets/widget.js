@@ -29,26 +29,25 @@ function renderBox(model, el) {
   });
 }
 
-// anywidget 0.11 discards every message to a model whose script took over 2 s to load, as on a
-// busy computer. An empty message detects that; the base class then handles the messages.
-async function recoverFromLoadTimeout(model) {
-  const widget = await model.widget_manager.get_model(model.get("comm_id"));
-  await widget._handle_comm_msg({ content: { data: {} } }).catch(() => {
-    const base = Object.getPrototypeOf(Object.getPrototypeOf(widget));
-    widget.comm.on_msg(base._handle_comm_msg.bind(widget));
-  });
+// Voila's shutdown request must repeat this cookie, which Voila does not set. Without it, the
+// kernel of a closed tab keeps running.
+function ensureXsrfCookie() {
+  if (!/\b_xsrf=/.test(document.cookie)) document.cookie = `_xsrf=${createRandomId()}; path=/; samesite=strict`;
 }
 
 export default () => {
   let client, loading;
   return {
-    initialize({ model }) {
-      client = new Client(model, (component) => STARTERS[component.get("kind")]?.(component));
+    // In a notebook there is a widget manager. The web app's page passes the transport itself.
+    async initialize({ model }) {
+      const manager = model.widget_manager;
+      const transport = manager ? await manager.get_model(model.get("transport_id")) : model;
+      client = new Client(transport, (component) => STARTERS[component.get("kind")]?.(component));
       loading = new Promise((resolve) => client.addEventListener("0 change", resolve, { once: true }));
-      // In a notebook there is a widget manager. The web app's page reports each connection.
-      model.widget_manager?.kernel?.connectionStatusChanged?.connect((_, status) => status === "connected" && client.synchronize());
-      if (model.widget_manager) recoverFromLoadTimeout(model).then(() => client.synchronize());
-      else model.on("connect", async () => (await client.synchronize()) && model.emit("synchronized"));
+      if (!manager) return model.on("connect", async () => (await client.synchronize()) && model.emit("synchronized"));
+      if (LOSES_KERNEL_ON_RELOAD) ensureXsrfCookie();
+      manager.kernel?.connectionStatusChanged?.connect((_, status) => status === "connected" && client.synchronize());
+      client.synchronize();
     },
     render({ el }) {
       const controller = new AbortController();

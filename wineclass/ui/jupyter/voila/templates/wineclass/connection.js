@@ -31,11 +31,11 @@ function showStatus(status) {
   main.inert = !banner.hidden;
 }
 
-async function renderDashboard({ _esm, _css }) {
-  document.head.append(Object.assign(document.createElement("style"), { textContent: _css }));
-  const module = await import(URL.createObjectURL(new Blob([_esm], { type: "text/javascript" })));
+async function renderDashboard({ script, styleSheet }) {
+  document.head.append(Object.assign(document.createElement("style"), { textContent: styleSheet }));
+  const module = await import(URL.createObjectURL(new Blob([script], { type: "text/javascript" })));
   const { initialize, render } = module.default();
-  initialize({ model: widget });
+  await initialize({ model: widget });
   render({ el: main });
 }
 
@@ -88,14 +88,15 @@ async function monitorConnection() {
 
 let rendering;
 // Messages may have been lost in both directions, so each connection fetches the kernel's state.
-widget.on("state", (state) => (rendering ??= renderDashboard(state)).then(() => widget.emit("connect")));
+widget.on("assets", (assets) => (rendering ??= renderDashboard(assets)).then(() => widget.emit("connect")));
 widget.on("synchronized", () => (isSynchronized = true));
 widget.on("close", () => showStatus("lost"));
-widget.on("empty", () => showStatus((endStatus = "empty")));
 widget.on("dead", () => showStatus((endStatus = "ended")));
 // A reload is requested before "pagehide". This cookie lets a full server reuse the tab's slot.
 addEventListener("beforeunload", () => (document.cookie = `wineclass-unloading=${kernelId}; max-age=10; samesite=strict`));
 addEventListener("pagehide", () =>
   navigator.sendBeacon(`${baseUrl}voila/api/shutdown/${kernelId}`, new URLSearchParams({ _xsrf: getXsrfToken() })));
-widget.connect();
-monitorConnection();
+if (widgetId) {
+  widget.connect();
+  monitorConnection();
+} else showStatus("empty");

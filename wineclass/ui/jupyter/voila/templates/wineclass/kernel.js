@@ -1,4 +1,4 @@
-// The part of Jupyter's kernel protocol that one widget needs, with the model that anywidget has.
+// The part of Jupyter's kernel protocol that one widget needs.
 // A frame has the number of offsets, the offsets, the channel, four JSON parts, and the buffers.
 const PROTOCOL = "v1.kernel.websocket.jupyter.org";
 
@@ -16,15 +16,14 @@ function decodeFrame(frame) {
   const count = Number(new BigUint64Array(frame, 0, 1)[0]);
   const offsets = Array.from(new BigUint64Array(frame, 8, count), Number);
   const parts = offsets.slice(1).map((end, index) => new Uint8Array(frame, offsets[index], end - offsets[index]));
-  const [header, , , content] = parts.slice(1, 5).map((part) => JSON.parse(new TextDecoder().decode(part)));
-  return { type: header.msg_type, content, buffers: parts.slice(5) };
+  return { content: JSON.parse(new TextDecoder().decode(parts[4])), buffers: parts.slice(5) };
 }
 
-// Emits "state" with the dashboard's traits after each connection, "msg:custom", "close",
-// "dead", and "empty" if the notebook has created no widget.
+// The page's side of ComponentHost. It emits "assets" with the widget's script and style sheet
+// after each connection, "msg:custom" for each message of its transport, "close" and "dead".
 class KernelWidget extends EventTarget {
   socket = null;
-  #commId = null;
+  #transportId = null;
   #messageCount = 0;
 
   connect() {
@@ -33,7 +32,7 @@ class KernelWidget extends EventTarget {
     const url = new URL(`${baseUrl}api/kernels/${kernelId}/channels?session_id=${this.session}`, location);
     this.socket = Object.assign(new WebSocket(url.href.replace("http", "ws"), PROTOCOL), {
       binaryType: "arraybuffer",
-      onopen: () => this.#sendMessage("comm_info_request", { target_name: "jupyter.widget" }),
+      onopen: () => this.#sendMessage(widgetId, "assets"),
       onmessage: ({ data }) => this.#receiveMessage(decodeFrame(data)),
       onclose: () => this.emit("close"),
     });
@@ -52,22 +51,22 @@ class KernelWidget extends EventTarget {
   }
 
   send(content, _callbacks, buffers) {
-    this.#sendMessage("comm_msg", { comm_id: this.#commId, data: { method: "custom", content } }, buffers);
+    this.#sendMessage(this.#transportId, content, buffers);
   }
 
-  #sendMessage(msg_type, content, buffers = []) {
+  #sendMessage(comm_id, content, buffers = []) {
     const { session, socket } = this;
-    const header = { msg_type, session, msg_id: `${session}-${this.#messageCount++}`, version: "5.3" };
-    const parts = [header, {}, {}, content].map((part) => JSON.stringify(part));
+    const header = { msg_type: "comm_msg", session, msg_id: `${session}-${this.#messageCount++}`, version: "5.3" };
+    const parts = [header, {}, {}, { comm_id, data: { method: "custom", content } }].map((part) => JSON.stringify(part));
     if (socket.readyState === WebSocket.OPEN) socket.send(encodeFrame(["shell", ...parts], buffers));
   }
 
-  #receiveMessage({ type, content: { comms, comm_id, data, execution_state }, buffers }) {
-    if (type === "comm_info_reply") {
-      if (!Object.keys(comms).length) this.emit("empty");
-      for (const comm_id in comms) this.#sendMessage("comm_msg", { comm_id, data: { method: "request_state" } });
-    } else if (["restarting", "dead"].includes(execution_state)) this.emit("dead");
-    else if (data?.state?._esm && comm_id === (this.#commId ??= comm_id)) this.emit("state", data.state);
-    else if (data?.method === "custom" && comm_id === this.#commId) this.emit("msg:custom", data.content, buffers);
+  #receiveMessage({ content: { comm_id, data, execution_state }, buffers }) {
+    if (["restarting", "dead"].includes(execution_state)) this.emit("dead");
+    if (data?.method !== "custom") return;
+    if (comm_id === this.#transportId) this.emit("msg:custom", data.content, buffers);
+    if (comm_id !== widgetId) return;
+    this.#transportId = data.content.transportId;
+    this.emit("assets", data.content);
   }
 }
