@@ -146,3 +146,22 @@ def test_verify_file_matches_columns_as_the_reader_does():
         )
         assert record.results["lot"].tolist() == [7, 7, 8]
         assert "setosa (%)" not in record.results
+
+
+@pytest.mark.slow
+def test_fit_saves_the_whole_decision():
+    controls = IRIS.X.assign(Species=IRIS.y).iloc[::25]
+    controls.to_csv("controls.csv", index=False)
+    options = "--alpha 0.9 --error 2% --controls controls.csv"
+    priors = "--priors setosa=2,versicolor=1,virginica=1"
+    result = run_command(f"fit known.csv -o model.wcm --no-scores {options} {priors}")
+    assert "Significance level of claims: 0.9\nAssumed error: 2%" in result.stdout
+    model = wc.load_model("model.wcm")
+    assert model.data.is_control.sum() == len(controls)
+    assert model.classifier.priors_.tolist() == [0.5, 0.25, 0.25]
+
+    run_command("verify model.wcm unlabelled.csv --claim setosa -o saved.csv")
+    run_command(f"verify known.csv unlabelled.csv --claim setosa -o given.csv {options}")
+    run_command("verify model.wcm unlabelled.csv --claim setosa -o other.csv --alpha 0.001")
+    assert Path("saved.csv").read_text() == Path("given.csv").read_text()
+    assert pd.read_csv("other.csv")["accepted"].sum() > pd.read_csv("saved.csv")["accepted"].sum()

@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 
 import wineclass as wc
@@ -45,3 +46,19 @@ def test_served_model_file_is_selected(tmp_path, monkeypatch):
     user.assert_complete()
     assert user.state.model.provenance["file"] == "a.wcm"
     user.app.close()
+
+
+@pytest.mark.slow
+def test_model_file_keeps_the_significance_level_and_the_error(script_user):
+    user, table = script_user, make_table(30, 3, 2)
+    user.upload_table(table)
+    view = user.open_view("New samples", "Model file", alpha=0.001, error_percent=2.0)
+    assert user.run_script()[0]["model"].alpha == 0.001
+    user.upload_table(user.download_file(view.downloads["model"]), "lab.wcm")
+    user.open_page("New samples")
+    user.upload_file("new.csv", table[:4].drop(columns="class"))
+    user.open_view("New samples", "Claims")
+    assert user.get_control("alpha").value == 0.001
+    assert user.get_control("saved_error").disabled
+    samples = user.state.samples
+    np.testing.assert_allclose(samples.errors, 0.02 * samples.X.abs())

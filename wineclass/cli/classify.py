@@ -61,7 +61,7 @@ def command(reference_path: str, samples: str | None, output: str, **options: An
                 None if is_fitted else model_options.build_method(options),
                 controls=options["controls"],
                 random_state=options["seed"],
-                priors=_parse_priors(options["priors"], classes),
+                priors=model_options.parse_priors(options["priors"], classes),
                 progress=set_progress,
                 notify=lambda note: print_notes(samples or reference_path, [note]),
                 on_complete=lambda record: write_report(record=record),
@@ -73,22 +73,6 @@ def command(reference_path: str, samples: str | None, output: str, **options: An
 
 def format_counts(counts: Counter[Any]) -> str:
     return ", ".join(f"{name!r} ({count:,})" for name, count in counts.most_common())
-
-
-def _parse_priors(text: str | None, classes: list[Any]) -> Any:
-    from wineclass.core.labels import match_class
-
-    if text in (None, "uniform", "estimate"):
-        return text
-    try:
-        pairs = [pair.rsplit("=", 1) for pair in text.split(",")]
-        priors = {name: float(prior) for name, prior in pairs}
-    except ValueError:
-        message = "write uniform, estimate, or every class as in A=0.2,B=0.8."
-        raise click.BadParameter(message, param_hint="--priors") from None
-    # A name that matches none may be a class that the controls add; the library checks it.
-    indices = {name: match_class(classes, name) for name in priors}
-    return {name if i is None else classes[i]: priors[name] for name, i in indices.items()}
 
 
 def _summarize_record(record: BatchRecord) -> list[str]:

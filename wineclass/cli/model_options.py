@@ -99,6 +99,9 @@ method_options = combine_options(
 error_option = click.option(
     "--error", metavar="2%|0.05", help="The measurement error of values that state none."
 )
+alpha_option = click.option(
+    "--alpha", type=float, help="The rate of false rejections.  [default: a model file's, or 0.05]"
+)
 report_option = click.option(
     "--report", metavar="OUT.html", help="Write a report that opens offline and prints on A4."
 )
@@ -114,7 +117,7 @@ controls_option = click.option(
     "--controls",
     metavar="CONTROLS.csv",
     type=click.Path(),
-    help="Samples of known class that were measured with SAMPLES. They calibrate the results.",
+    help="Samples of known class that were measured with the batch. They calibrate the results.",
 )
 sample_options = combine_options(
     error_option,
@@ -131,6 +134,23 @@ def build_method(options: dict[str, Any]) -> Method:
 
     settings = options["settings"] | ({"metric": options["metric"]} if options["metric"] else {})
     return Method(options["family"], **{"preprocessing": get_preprocessing(options)} | settings)
+
+
+def parse_priors(text: str | None, classes: list[Any]) -> Any:
+    """Return the text of --priors as the library takes it."""
+    from wineclass.core.labels import match_class
+
+    if text in (None, "uniform", "estimate"):
+        return text
+    try:
+        pairs = [pair.rsplit("=", 1) for pair in text.split(",")]
+        priors = {name: float(prior) for name, prior in pairs}
+    except ValueError:
+        message = "write uniform, estimate, or every class as in A=0.2,B=0.8."
+        raise click.BadParameter(message, param_hint="--priors") from None
+    # A name that matches none may be a class that the controls add; the library checks it.
+    indices = {name: match_class(classes, name) for name in priors}
+    return {name if i is None else classes[i]: priors[name] for name, i in indices.items()}
 
 
 def get_preprocessing(options: dict[str, Any]) -> str | tuple[str, ...]:

@@ -22,7 +22,7 @@ from wineclass.cli.reading_options import reading_options
     help="The column of SAMPLES that holds the claims, or the class that all of them claim.",
 )
 @click.option("--truth", metavar="COLUMN", help="The column of true classes, to measure the test.")
-@click.option("--alpha", default=0.05, show_default=True, help="The rate of false rejections.")
+@model_options.alpha_option
 @model_options.make_repeated_option("--preprocess", "STEP", "A step, as for `wineclass fit`.")
 @model_options.step_options
 @model_options.review_options

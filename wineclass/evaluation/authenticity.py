@@ -16,8 +16,8 @@ from wineclass.data.noise import add_noise
 from wineclass.evaluation.class_scores import estimate_rate
 from wineclass.inference.batch import BatchRecord
 from wineclass.inference.blends import blend_samples
-from wineclass.inference.claims import ClaimVerifier, check_alpha
-from wineclass.models.model import Model
+from wineclass.inference.claims import ClaimVerifier
+from wineclass.models.model import Model, resolve_defaults
 
 DETECTION_LEVEL = 0.95
 
@@ -41,7 +41,7 @@ class ClaimValidation(NamedTuple):
 
 def cross_validate_claims(
     model: Model | ClaimVerifier,
-    alpha: float = 0.05,
+    alpha: float | None = None,
     *,
     fractions: Sequence[float] = (0.05, 0.1, 0.2, 0.3, 0.5, 0.75),
     adulterant: Any = None,
@@ -57,8 +57,8 @@ def cross_validate_claims(
     ----------
     model : Model or ClaimVerifier
         Provides the training table and the preprocessing steps.
-    alpha : float, default=0.05
-        The significance level.
+    alpha : float, default=None
+        The significance level; by default the model's.
     fractions : sequence of float, default=(0.05, 0.1, 0.2, 0.3, 0.5, 0.75)
         The adulterant fractions to simulate, besides 0.
     adulterant : label, default=None
@@ -84,7 +84,7 @@ def cross_validate_claims(
     >>> print((validation.classes["specificity"] > 0.9).all())
     True
     """
-    check_alpha(alpha)
+    alpha, error = resolve_defaults(model, alpha, error)
     steps, data = model.preprocessing, model.data
     if adulterant is not None and adulterant not in data.classes:
         raise InputError(f"The adulterant “{adulterant}” is not a class of {data.name}.")

@@ -129,7 +129,7 @@ def create_record(
     record.checksum = samples.reading.sha256 if samples.reading else ""
     record.notes += [*describe_shifted_features(data, samples), *samples.notes]
     if record.verifier:
-        alpha = record.settings.setdefault("alpha", 0.05)
+        alpha = record.settings.setdefault("alpha", record.verifier.alpha)
         record.notes += record.verifier.list_notes(alpha, results["claimed"].unique())
         rows = samples if len(results) == len(samples) else combine_replicates(samples)
         record.result_samples = rows.take(slice(MAX_RECORDED_ROWS))

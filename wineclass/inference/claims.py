@@ -15,6 +15,7 @@ from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.alignment import align_series
 from wineclass.data.controls import append_controls, get_control_mask
 from wineclass.data.dataset import Dataset
+from wineclass.data.errors import with_errors
 from wineclass.inference.blends import BlendModel
 from wineclass.inference.findings import NOT_TESTED, STATISTIC_COLUMNS, decide_claims
 from wineclass.inference.level_scores import LevelModel
@@ -22,7 +23,7 @@ from wineclass.inference.replicate_scatter import ReplicateScatter
 from wineclass.inference.residuals import ResidualModel
 from wineclass.inference.scaled_table import ScaledTable
 from wineclass.inference.suspects import OUTLIER_REASON, list_suspects, name_suspects
-from wineclass.models.model import Model, check_alpha
+from wineclass.models.model import DEFAULT_ALPHA, Model, check_alpha, resolve_defaults
 from wineclass.models.predictor import append_extra_columns
 from wineclass.models.screening import describe_unseen_levels
 from wineclass.uncertainty.class_model import DISTANCE_COUNT, ClassModel, CrossValidatedModels
@@ -64,6 +65,8 @@ class ClaimVerifier:
     held_out : DataFrame
         `claimed`, `distance_score` and `adulterant_score` of training rows, each from class models
         that were fitted without its specimen.
+    alpha, error
+        Those of the model that was given to `fit_verifier`; see `Model.with_defaults`.
 
     Examples
     --------
@@ -72,6 +75,9 @@ class ClaimVerifier:
     >>> verifier.verify(wines.take([0, 177]), claimed=1)["accepted"].tolist()
     [True, False]
     """
+
+    alpha: float = DEFAULT_ALPHA
+    error: str | float | None = None
 
     def __init__(self, data: Dataset, preprocessing: Sequence[str] = ()) -> None:
         self.data, self.preprocessing, self.classes = data, tuple(preprocessing), data.classes
@@ -118,10 +124,10 @@ class ClaimVerifier:
         """How much the replicates of one specimen differ."""
         return ReplicateScatter(self.table)
 
-    def verify(self, samples: Dataset, claimed: Any, alpha: float = 0.05) -> pd.DataFrame:
+    def verify(self, samples: Dataset, claimed: Any, alpha: float | None = None) -> pd.DataFrame:
         """Test the claims, as `verify_claims` does, without its warnings."""
-        check_alpha(alpha)
-        statistics = self.compute_statistics(samples, claimed)
+        alpha, error = resolve_defaults(self, alpha, None)
+        statistics = self.compute_statistics(with_errors(samples, error), claimed)
         self.check_tested(statistics["claimed"].unique(), samples.name)
         return append_extra_columns(decide_claims(statistics, alpha), samples)
 
@@ -397,11 +403,13 @@ def fit_verifier(
         return model
     else:
         data, steps = model.data, model.preprocessing
-    return ClaimVerifier(data if controls is None else append_controls(data, controls), steps)
+    verifier = ClaimVerifier(data if controls is None else append_controls(data, controls), steps)
+    verifier.alpha, verifier.error = resolve_defaults(model, None, None)
+    return verifier
 
 
 def verify_claims(
-    model: Model | ClaimVerifier, samples: Dataset, claimed: Any, alpha: float = 0.05
+    model: Model | ClaimVerifier, samples: Dataset, claimed: Any, alpha: float | None = None
 ) -> pd.DataFrame:
     """Test whether each sample is a pure member of its claimed class.
 
@@ -418,8 +426,9 @@ def verify_claims(
     claimed : label, or array-like of shape (n_samples,)
         One class, or one per sample. A row whose claim is missing, unknown or of a class with
         under 5 specimens is not tested. If that is every row, InputError is raised.
-    alpha : float, default=0.05
-        The probability of rejecting a genuine sample.
+    alpha : float, default=None
+        The probability of rejecting a genuine sample; by default the model's, which is 0.05 unless
+        `Model.with_defaults` has set another.
 
     Returns
     -------
@@ -446,7 +455,7 @@ def verify_claims(
        accepted adulterant finding
     0     False          3   blend
     """
-    check_alpha(alpha)
+    alpha, _ = resolve_defaults(model, alpha, None)
     verifier = fit_verifier(model)
     results = verifier.verify(samples, claimed, alpha)
     notes = describe_unseen_levels(verifier.data, samples)

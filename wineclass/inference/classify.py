@@ -40,7 +40,7 @@ from wineclass.io import Source
 from wineclass.io.writing import open_table_writer
 from wineclass.models.fitting import fit_model
 from wineclass.models.methods import Method
-from wineclass.models.model import Model, Progress
+from wineclass.models.model import Model, Progress, resolve_defaults
 from wineclass.models.predictor import Predictor
 from wineclass.models.screening import describe_shifted_features
 
@@ -90,6 +90,7 @@ def classify_samples(
     >>> record.describe_batch(), record.results.shape
     ('This batch resembles the training table.', (40, 4))
     """
+    _, error = resolve_defaults(model, None, error)
     if not len(samples := with_errors(samples, error)):
         raise InputError("The table of samples has no rows.")
     settings = {"error": error, "priors": priors, "per_sample": per_sample}
@@ -196,7 +197,7 @@ def classify_file(
     controls : str, PathLike, bytes or Dataset, default=None
         Samples of known class that were measured with `samples`, as for `Model.with_controls`.
     error : str or float, default=None
-        The error of values that state none, as for `with_errors`.
+        The error of values that state none, as for `with_errors`; by default the model's.
     unlabelled_class : bool, default=False
         Whether the training rows without a label form a class of their own.
     random_state : int or None, default=0
@@ -238,6 +239,7 @@ def classify_file(
     Counter({'setosa': 3})
     """
     table, model = load_reference(reference)
+    _, error = resolve_defaults(model, None, error)
     if model and (method is not None or unlabelled_class):
         raise InputError("A fitted model has its own method and classes, which cannot be changed.")
     method = model.method if model else Method("uncertainty") if method is None else method

@@ -13,6 +13,7 @@ from wineclass.core.exceptions import InputError
 from wineclass.core.validation import FloatArray
 from wineclass.data.controls import get_control_mask
 from wineclass.data.dataset import Dataset
+from wineclass.data.errors import with_errors
 from wineclass.data.folds import encode_class_indices, get_group_indices, get_specimen_indices
 from wineclass.inference.batch_check import BatchCheck, check_batch, measure_excess
 from wineclass.inference.degradation import degrade_rows, draw_donors
@@ -111,7 +112,7 @@ def _compute_mix(
     progress: Progress,
 ) -> ClassMix:
     subsample = draw_subsample(model.data, samples)
-    samples = subsample.samples
+    samples = with_errors(subsample.samples, model.error)
     results = model.assess(samples) if results is None else results.iloc[subsample.rows]
     predictions = _collect_predictions(model, samples, results)
     holdout = get_holdout(model, progress)

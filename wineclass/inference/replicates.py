@@ -15,12 +15,13 @@ from wineclass.core.categories import mask_categories, replace_columns
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.alignment import align_series
 from wineclass.data.dataset import Dataset
+from wineclass.data.errors import with_errors
 from wineclass.data.folds import get_group_indices
-from wineclass.inference.claims import ClaimVerifier, check_alpha, fit_verifier
+from wineclass.inference.claims import ClaimVerifier, fit_verifier
 from wineclass.inference.findings import NOT_TESTED, decide_claims
 from wineclass.io.values.extras import MISSING_VALUES_COLUMN, list_missing_values
 from wineclass.models.fitting import get_predictor
-from wineclass.models.model import Model
+from wineclass.models.model import Model, check_alpha, resolve_defaults
 from wineclass.models.predictor import append_extra_columns
 from wineclass.models.screening import describe_shifted_features
 from wineclass.uncertainty.conformal import MAX_P_VALUE, MIN_P_VALUE
@@ -141,6 +142,7 @@ def apply_model_per_sample(model: Model, samples: Dataset) -> pd.DataFrame:
     {'a': False, 'b': True}
     """
     if isinstance(model, Model):
+        samples = with_errors(samples, model.error)
         for message in describe_shifted_features(model.data, samples):
             warnings.warn(message, UserWarning, stacklevel=2)
     return assess_specimens(model, samples)
@@ -172,7 +174,7 @@ def assess_specimens(
 
 
 def verify_claims_per_sample(
-    model: Model | ClaimVerifier, samples: Dataset, claimed: Any, alpha: float = 0.05
+    model: Model | ClaimVerifier, samples: Dataset, claimed: Any, alpha: float | None = None
 ) -> pd.DataFrame:
     """Verify each specimen's claim by its replicates' combined p-value.
 
@@ -197,7 +199,8 @@ def verify_claims_per_sample(
     >>> verify_claims_per_sample(model, scans, 1)["replicates_disagree"].to_dict()
     {'a': False, 'b': True}
     """
-    verifier = fit_verifier(model)
+    alpha, error = resolve_defaults(model, alpha, None)
+    verifier, samples = fit_verifier(model), with_errors(samples, error)
     results = verify_specimens(verifier, samples, combine_replicates(samples), claimed, alpha)
     for note in verifier.list_notes(alpha, results["claimed"].unique()):
         warnings.warn(note, UserWarning, stacklevel=2)

@@ -10,6 +10,7 @@ from scipy.stats import betabinom
 from wineclass.core.text import join_truncated, quote_text
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
+from wineclass.data.errors import with_errors
 from wineclass.inference.batch_check import BatchCheck
 from wineclass.inference.degradation import get_errors
 from wineclass.inference.fractions import (
@@ -125,7 +126,7 @@ def assess_representativeness(
     if mix is None and isinstance(samples, Dataset):  # chunks can be read only once
         mix = estimate_class_mix(model, samples, results=results)
     subsample = draw_subsample(model.data, samples)
-    samples = subsample.samples
+    samples = with_errors(subsample.samples, model.error)
     results = model.assess(samples) if results is None else results.iloc[subsample.rows]
     mix = mix or estimate_class_mix(model, samples, results=results)
     assert mix.drift.check is not None

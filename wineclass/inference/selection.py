@@ -15,6 +15,7 @@ from wineclass.core.exceptions import InputError, Option
 from wineclass.core.labels import get_class_index
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
+from wineclass.data.errors import with_errors
 from wineclass.inference.fractions import estimate_class_mix, get_outlier_mask
 from wineclass.inference.label_shift import (
     ClassMix,
@@ -132,6 +133,7 @@ def select_by_purity(model: Model, samples: Dataset, label: Any, purity: float =
     selection = find_selection(estimate_class_mix(model, samples), label, purity)
     if len(selection.mask) == len(samples):
         return selection
+    samples = with_errors(samples, model.error)
     size = len(selection.mask)  # the subsample is within the memory limit
     chunks = (samples.take(slice(start, start + size)) for start in range(0, len(samples), size))
     tables = (selection.add_columns(model.assess(chunk), model, chunk) for chunk in chunks)

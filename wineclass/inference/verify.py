@@ -23,7 +23,7 @@ from wineclass.inference.batch import (
 )
 from wineclass.inference.batch_check import MAX_CHECKED_SAMPLES, BatchCheck, check_batch
 from wineclass.inference.batch_file import BatchFile, load_controls
-from wineclass.inference.claims import ClaimVerifier, check_alpha, fit_verifier
+from wineclass.inference.claims import ClaimVerifier, fit_verifier
 from wineclass.inference.findings import decide_claims
 from wineclass.inference.replicates import combine_replicates, verify_specimens
 from wineclass.inference.subsample import Subsample
@@ -31,7 +31,7 @@ from wineclass.io import Source
 from wineclass.io.names.matching import ColumnFinder, make_key, normalize_text
 from wineclass.io.roles.assignment import RoleSettings
 from wineclass.io.writing import open_table_writer
-from wineclass.models.model import Model, Progress
+from wineclass.models.model import Model, Progress, resolve_defaults
 from wineclass.models.predictor import append_extra_columns
 from wineclass.models.screening import describe_shifted_features
 
@@ -44,7 +44,7 @@ def verify_samples(
     claim: Any = None,
     *,
     truth: str | None = None,
-    alpha: float = 0.05,
+    alpha: float | None = None,
     error: str | float | None = None,
     per_sample: bool = False,
     check: BatchCheck | None = None,
@@ -80,7 +80,7 @@ def verify_samples(
     >>> wc.verify_samples(verifier, iris.take([0, 1, 120]), "setosa").verdicts
     Counter({'consistent': 2, 'other class': 1})
     """
-    check_alpha(alpha)
+    alpha, error = resolve_defaults(model, alpha, error)
     samples = with_errors(samples, error)
     verifier = fit_verifier(model)
     settings = {"alpha": alpha, "error": error, "per_sample": per_sample}
@@ -103,7 +103,7 @@ def verify_file(
     *,
     truth: str | None = None,
     controls: Source | Dataset | None = None,
-    alpha: float = 0.05,
+    alpha: float | None = None,
     preprocessing: Sequence[str] = (),
     error: str | float | None = None,
     per_sample: bool = False,
@@ -130,12 +130,12 @@ def verify_file(
         the training table's label or "true class", unless that holds the claims.
     controls : str, PathLike, bytes or Dataset, default=None
         Samples of known class that were measured with `samples`, as for `Model.with_controls`.
-    alpha : float, default=0.05
-        The probability of rejecting a genuine sample.
+    alpha : float, default=None
+        The probability of rejecting a genuine sample; by default the model's, or else 0.05.
     preprocessing : sequence of str, default=()
         Steps such as ``"snv"``, if `reference` is a table. A model has its own.
     error : str or float, default=None
-        The error of values that state none, as for `with_errors`.
+        The error of values that state none, as for `with_errors`; by default the model's.
     per_sample : bool, default=False
         Whether to combine replicates into one output row. The file is then held in memory.
     progress : callable
@@ -160,8 +160,8 @@ def verify_file(
     >>> record.results["accepted"].tolist()
     [True, True, False]
     """
-    check_alpha(alpha)
     reference_table, model = load_reference(reference)
+    alpha, error = resolve_defaults(model, alpha, error)
     if "auto" in preprocessing and not model:
         raise InputError(
             "The search for preprocessing needs a classifier: fit a model file with auto, and "

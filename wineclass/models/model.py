@@ -205,8 +205,6 @@ class Model(Predictor):
         (0.05, 0.001)
         """
         alpha, error = resolve_defaults(self, alpha, error)
-        if error is not None:
-            parse_error(error)
         return replace(self, alpha=alpha, error=error)
 
     def with_controls(self, controls: Dataset) -> Model:
@@ -437,8 +435,11 @@ def resolve_defaults(
 ) -> tuple[float, str | float | None]:
     """Return a call's `alpha` and `error`. None takes that of a model or verifier, if any."""
     alpha = getattr(model, "alpha", DEFAULT_ALPHA) if alpha is None else alpha
+    error = getattr(model, "error", None) if error is None else error
     check_alpha(alpha)
-    return float(alpha), getattr(model, "error", None) if error is None else error
+    if error is not None:
+        parse_error(error)
+    return float(alpha), error
 
 
 def check_alpha(alpha: Any) -> None:

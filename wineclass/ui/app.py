@@ -264,7 +264,7 @@ def _create_state(data: Dataset | str | Path | None, page: str) -> AppState:
         sources.append(DataSource.from_path(str(data), str(data)))
     elif served := os.environ.get(TABLE_VARIABLE):
         sources.append(DataSource.from_path(**json.loads(served)))
-    tables = tuple(TableState(TrainingTable(source)) for source in sources)
+    tables = tuple(map(TableState.from_source, sources))
     state = AppState(tables, len(EXAMPLES) if len(sources) > len(EXAMPLES) else 0, page=page)
     state.training.validate()
     return state

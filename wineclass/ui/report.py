@@ -152,7 +152,13 @@ def _list_facts(data: Dataset, record: BatchRecord | None) -> dict[str, str]:
     elif model := record.model:
         model_facts = list_model_facts(model if model.scores else score_model(model))
         facts |= {title: text for title, text in model_facts.items() if title not in facts}
-        facts |= {"Classes": "", "Required columns": ""}
+        omitted = (
+            "Classes",
+            "Required columns",
+            "Decisions about rows",
+            "Significance level of claims",
+        )
+        facts |= dict.fromkeys(omitted, "")
         if isinstance(model.method, Method):
             facts["Preprocessing"] = ", ".join(model.method.preprocessing) or "None"
         else:  # a Method's name states its settings, but an estimator's does not

@@ -22,6 +22,7 @@ from wineclass.ui.formatting import (
     format_validation_errors,
     format_validation_table,
 )
+from wineclass.ui.pages.decision_controls import add_alpha_box
 from wineclass.ui.pages.new_samples import (
     SamplesView,
     check_samples,
@@ -30,7 +31,7 @@ from wineclass.ui.pages.new_samples import (
 )
 from wineclass.ui.report import build_report
 from wineclass.ui.scripts import Recorded, format_script, omit_argument, wc
-from wineclass.ui.state import AppState, Store, cache_by
+from wineclass.ui.state import AppState, cache_by
 from wineclass.ui.state.application import (
     CONTROLS_KEY,
     SAMPLES_KEY,
@@ -67,7 +68,7 @@ class ClaimsView(SamplesView):
         likely = (name for name in columns if any(word in name.casefold() for word in words))
         default = f"{COLUMN_PREFIX}{next(likely, '')}" if len(classes) > 1 else None
         claim = form.add_choice("claim", "Claimed class", options, "", default)
-        _add_alpha_box(form, self.store)
+        add_alpha_box(form, self.store)
         claim_column = (
             claim.removeprefix(COLUMN_PREFIX) if claim.startswith(COLUMN_PREFIX) else None
         )
@@ -150,7 +151,7 @@ class DetectionView(View):
         return NextStep("Save the model for later batches.", self.page, "Model file")
 
     def add_controls(self, form: Form, state: AppState) -> None:
-        _add_alpha_box(form, self.store)
+        add_alpha_box(form, self.store)
         if len(classes := state.training.classes) > 1:
             options = {-1: "any other class"} | dict(enumerate(map(str, classes)))
             help = "It is blended into held-out samples of each class."
@@ -199,19 +200,6 @@ def _describe_findings(results: pd.DataFrame) -> str:
     if untested_count := len(results) - tested_count:
         text += f". Not tested: {format_count(untested_count, 'sample')}"
     return f"{text}."
-
-
-def _add_alpha_box(form: Form, store: Store) -> None:
-    form.add_number(
-        "alpha",
-        "Significance level α",
-        (0.001, 0.5),
-        "The rate of false rejections.",
-        store.state.table.alpha,
-        step=0.001,
-        slider=False,
-        on_change=lambda alpha: store.update_table(alpha=alpha),
-    )
 
 
 @cache_by(*VERIFIER_KEY)

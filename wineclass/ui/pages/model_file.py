@@ -7,6 +7,7 @@ from wineclass.inference.model_file import encode_model
 from wineclass.models.description import list_model_facts
 from wineclass.models.storage import MODEL_SUFFIX, TRAINING_ROWS_NOTICE
 from wineclass.ui.form import Form
+from wineclass.ui.pages.decision_controls import add_alpha_box, add_error_box
 from wineclass.ui.pages.method_choice import add_method_choice
 from wineclass.ui.pages.priors import add_prior_controls
 from wineclass.ui.scripts import Recorded, format_script, record_equivalent, wc
@@ -29,10 +30,15 @@ class ModelFileView(View):
             add_method_choice(form, self.store)
             if state.uses_uncertainty:
                 add_prior_controls(form, self.store)
+        add_alpha_box(form, self.store)
+        add_error_box(form, self.store)
         self.add_download("model", "Download the model", "It contains the training rows.")
 
     def draw(self, state: AppState, settings: Settings) -> None:
         recorded = _score_model(state, progress=self.checkpoint)
+        alpha, error = state.table.alpha, state.assumed_error
+        if (alpha, error) != (recorded.value.alpha, recorded.value.error):
+            recorded = recorded.with_defaults(alpha=alpha, error=error).assign_to("model")
         model = recorded.value
         facts = list_model_facts(model)
         self.cards["facts"].show_text("The model", *map(": ".join, facts.items()))

@@ -14,6 +14,7 @@ from wineclass.io.values.extras import MISSING_VALUES_COLUMN
 from wineclass.io.writing import encode_frame
 from wineclass.models.screening import describe_shifted_features
 from wineclass.ui.form import Form
+from wineclass.ui.pages.decision_controls import add_error_box
 from wineclass.ui.pages.examples import add_example_batch_controls
 from wineclass.ui.pages.read_options import add_error_unit_menus, add_read_options, reject_file
 from wineclass.ui.report import build_report
@@ -72,16 +73,7 @@ class SamplesView(View):
             add_error_unit_menus(form, source, rejected, self._open_samples)
         add_example_batch_controls(form, self.store)
         self._add_controls_upload(form, state)
-        form.add_number(
-            "error_percent",
-            "Assumed error, %",
-            (0, 1000),
-            "For values without a stated error.",
-            table.error_percent,
-            step=0.5,
-            slider=False,
-            on_change=lambda percent: self.store.update_table(error_percent=percent),
-        )
+        add_error_box(form, self.store)
         self.add_view_controls(form, state)
         if source:
             form.add_button("remove", "Remove the samples", "", self._remove_samples)

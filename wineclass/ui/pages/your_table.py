@@ -164,7 +164,7 @@ class ColumnsView(View):
         except InputError as error:
             self.store.update(rejected_table=_reject_table(source, error))
         else:
-            self._append_table(TableState(training))
+            self._append_table(TableState.from_source(source))
             self.store.update(views={})  # each page opens on the view that suits the new table
 
     def _add_removal_buttons(self, form: Form, state: AppState) -> None:

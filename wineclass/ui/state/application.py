@@ -10,7 +10,7 @@ from wineclass.data.controls import append_controls
 from wineclass.data.dataset import Dataset
 from wineclass.data.splits import Split
 from wineclass.models.methods import Method, add_preprocessing
-from wineclass.models.model import Model
+from wineclass.models.model import DEFAULT_ALPHA, Model
 from wineclass.models.model import Progress as Progress
 from wineclass.ui.scripts import Recorded, wc
 from wineclass.ui.state.caching import cache_by
@@ -70,10 +70,17 @@ class TableState:
     estimate_priors: bool = False
     preprocessing: tuple[str, ...] = ()
     method: Method | None = None  # None: the model file's method, or else the default
-    alpha: Annotated[float, Meta(gt=0, lt=1)] = 0.05
+    alpha: Annotated[float, Meta(gt=0, lt=1)] = DEFAULT_ALPHA
     pins: tuple[Method, ...] = ()
     draft: SampleDraft = field(default_factory=SampleDraft)
     settings: dict[str, Settings] = field(default_factory=dict)
+
+    @classmethod
+    def from_source(cls, source: DataSource) -> TableState:
+        """Return the initial state, with the significance level of any model file."""
+        return cls(
+            TrainingTable(source), alpha=source.model.alpha if source.model else DEFAULT_ALPHA
+        )
 
     def with_training(self, **changes: Any) -> TableState:
         """Return the state with a changed training table, without what no longer applies."""
@@ -272,7 +279,15 @@ class AppState:
         return self.recorded_samples.value
 
     @property
-    def assumed_error(self) -> str | None:
+    def saved_error(self) -> str | float | None:
+        """The assumed error of the model file, which replaces the table's."""
+        model = self.training.source.model
+        return model.error if model else None
+
+    @property
+    def assumed_error(self) -> str | float | None:
+        if self.saved_error is not None:
+            return self.saved_error
         return f"{self.table.error_percent:g}%" if self.table.error_percent else None
 
     @cache_by("table.samples_source")
