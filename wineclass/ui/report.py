@@ -9,6 +9,7 @@ from importlib.metadata import version
 import numpy as np
 import pandas as pd
 
+from wineclass.core.categories import mask_categories
 from wineclass.core.exceptions import InputError
 from wineclass.core.text import format_count, format_names
 from wineclass.data.controls import get_control_mask
@@ -254,8 +255,8 @@ def _render_measured_values(record: BatchRecord, samples: Dataset) -> str:
     raw = samples.raw.select(record.data.input_features)
     X, footer = _select_excerpt(raw.X, record.sample_count)
     figure = ""
-    if (positions := get_channel_positions(raw.features)) is not None:
-        spectra = X.head(EXCERPT_ROWS).to_numpy()
+    if (positions := get_channel_positions(raw.numeric.features)) is not None:
+        spectra = X[raw.numeric.features].head(EXCERPT_ROWS).to_numpy()
         curves = [
             build_line(positions, spectrum, "", mode="lines", line={"width": 0.7})
             for spectrum in spectra
@@ -281,7 +282,9 @@ def _render_measured_values(record: BatchRecord, samples: Dataset) -> str:
     )
 
 
-def _format_measurement(value: float, error: float, limit: int) -> str:
+def _format_measurement(value: float | str, error: float, limit: int) -> str:
+    if isinstance(value, str):  # a level
+        return value
     if np.isnan(value):
         return "missing"
     if limit:
@@ -362,7 +365,9 @@ def _render_study() -> str:
 def _render_training_table(data: Dataset) -> str:
     features, note = _select_features(data)
     X = _append_units(data.values[features], data.units)
-    summary = X.agg(["mean", "std", "min", "max"]).T.assign(missing=X.isna().sum())
+    summary = mask_categories(X).agg(["mean", "std", "min", "max"]).T.assign(missing=X.isna().sum())
+    if levels := data.categories.levels:
+        summary["levels"] = [format_names(levels.get(name, ())) for name in features]
     limit_note = "" if data.values.equals(data.X) else "An upper limit counts as half its value."
     counts = pd.Series(data.labels).value_counts().sort_index()
     sizes = f"{len(data):,} labelled rows and {format_count(len(data.features), 'feature')}."

@@ -42,6 +42,8 @@ class DataView(DataPageView):
     grid = "matrices matrices 1fr \n means pair 1fr / 1fr 1fr"
 
     def add_controls(self, form: Form, state: AppState) -> None:
+        if not state.data.numeric.features:
+            return
         form.add_choice(
             "normalized",
             "Values",
@@ -66,16 +68,23 @@ class DataView(DataPageView):
         alone = {f"only {key}": f"only {name}" for key, name in enumerate(["all rows", *classes])}
         help = "One class alone also filters the scatter plot."
         form.add_choice("shown", "Classes", groups | alone, help)
-        features, (x, y) = {name: name for name in state.data.features}, find_default_pair(state)
+        features = {name: name for name in state.data.numeric.features}
+        x, y = find_default_pair(state)
         form.add_choice("x", "x axis", features, "Or click a cell of a heatmap.", x)
         form.add_choice("y", "y axis", features, "The other feature of the scatter plot.", y)
 
     def draw(self, state: AppState, settings: Settings) -> None:
+        if not state.data.numeric.features:
+            return self._draw_levels(state)
         is_normalized, features = settings["normalized"], _select_heatmap_features(state)
         matrix, x, y = settings["matrix"], settings["x"], settings["y"]
         table, means = _compute_means(state, is_normalized)
         data = table.value
         class_means = means.value.rename(lambda name: append_unit(name, data.units))
+        title = "Means, by class"
+        if state.data.categorical_features:
+            title = "Means, and the fraction of rows with each level, by class"
+            class_means = pd.concat([class_means, _compute_level_fractions(state).value])
         class_means = class_means.rename_axis("feature")
         # Normalizing does not change correlations, and identical content is not redrawn.
         recorded_matrices, numbers = _compute_matrices(
@@ -94,7 +103,7 @@ class DataView(DataPageView):
             figures.heatmaps.spec({key: matrices[key] for key in keys}, classes),
             numbers,
         )
-        self.cards["means"].show_table("Means, by class", class_means[keys], class_means)
+        self.cards["means"].show_table(title, class_means[keys], class_means)
         scatter, correlation_note = _describe_pair(state, is_normalized, x, y, key_index)
         self.cards["pair"].show_chart(f"{y} against {x}", scatter)
 
@@ -103,13 +112,23 @@ class DataView(DataPageView):
             notes.append(f"The heatmaps show {len(features)} evenly spaced features.")
         if "images" in scatter["layout"]:
             notes.append("Every row is a dot, and each class's most isolated rows are markers.")
-        class_count = format_count(len(classes), "class")
-        sentence = f"{len(data):,} samples in {class_count}, with {len(data.features)} features."
+        sentence = _describe_size(state.data)
         if len(classes) > 1:
             best = state.training.ranked_features[0]
-            sentence += f" The most discriminative single feature is “{best}”."
+            kind = "numeric" if state.data.categorical_features else "single"
+            sentence += f" The most discriminative {kind} feature is “{best}”."
         script = format_script(recorded_matrices[keys[0]], means)
         self.summary.show_text(sentence, " ".join(notes), script)
+
+    def _draw_levels(self, state: AppState) -> None:
+        """Draw a table that has only categorical features."""
+        fractions = _compute_level_fractions(state)
+        table = fractions.value.rename_axis("level")
+        self.cards["matrices"].show_table("The fraction of rows with each level, by class", table)
+        self.cards["means"].show_text("No means", "Means need numeric features.")
+        self.cards["pair"].show_text("No scatter plot", "A category is no axis.")
+        note = "A level separates the classes if its fractions differ between them."
+        self.summary.show_text(_describe_size(state.data), note, format_script(fractions))
 
     def click_matrices(self, x: int, y: int, **_: Any) -> None:
         features = _select_heatmap_features(self.store.state)
@@ -131,12 +150,18 @@ def find_default_pair(state: AppState) -> tuple[str, str]:
 
 @cache_by(max_size=2)
 def _compute_means(state: AppState, is_normalized: bool) -> tuple[Recorded, Recorded]:
-    """Return the raw or normalized table, and its means with a row per feature."""
-    data = state.recorded_data
+    """Return the raw or normalized numeric features, and their means with a row per feature."""
+    data = state.recorded_data.numeric if state.data.categorical_features else state.recorded_data
     if is_normalized:
         X = wc.Scaler("l2").set_output(transform="pandas").fit_transform(data.values)
         data = wc.Dataset(X.assign_to("X"), data.y).assign_to("normalized")
     return data, wc.means(data).T
+
+
+@cache_by()
+def _compute_level_fractions(state: AppState) -> Recorded:
+    data = state.recorded_data
+    return wc.means(wc.Dataset(data.categories.compute_indicators(data.X), data.y)).T
 
 
 @cache_by(max_size=3)
@@ -145,7 +170,7 @@ def _compute_matrices(
 ) -> tuple[Recorded, pd.DataFrame]:
     """Return the matrices by class, and the same as one table."""
     data, features = _compute_means(state, is_normalized)[0], _select_heatmap_features(state)
-    matrices = MATRICES[matrix](data if features == state.data.features else data.select(features))
+    matrices = MATRICES[matrix](data if features == data.value.features else data.select(features))
     return matrices.assign_to("matrices"), pd.concat(matrices.value, names=["class", "feature"])
 
 
@@ -165,8 +190,14 @@ def _describe_pair(
 
 
 def _select_heatmap_features(state: AppState) -> list[str]:
-    features = state.data.features
+    features = state.data.numeric.features
     return features[:: -(-len(features) // MAX_HEATMAP_FEATURES)]
+
+
+def _describe_size(data: Dataset) -> str:
+    counts = format_count(len(data.classes), "class"), format_count(len(data.features), "feature")
+    suffix = f" ({len(data.categorical_features)} categorical)" if data.categorical_features else ""
+    return f"{len(data):,} samples in {counts[0]}, with {counts[1]}{suffix}."
 
 
 def _format_correlation(x: pd.Series, y: pd.Series, rows: str) -> str:

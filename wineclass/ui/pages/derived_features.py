@@ -36,6 +36,7 @@ class DerivedFeaturesView(View):
     title = "Derived features"
     grid = "derived plot 1fr \n preview plot 1fr / 1fr 1fr"
     min_classes = 1
+    needs_numbers = True
 
     def get_next_step(self, state: AppState) -> NextStep:
         return NextStep("Next, look at the features that you have chosen.", "Data")
@@ -64,7 +65,7 @@ class DerivedFeaturesView(View):
 
     def draw(self, state: AppState, settings: Settings) -> None:
         training, problem = state.training, ""
-        table, definitions = training.extended_table, dict(training.derived_features)
+        table, definitions = training.extended_table.numeric, dict(training.derived_features)
         rows = pd.DataFrame(definitions.items(), columns=["feature", "expression"])
         if definitions:
             self.cards["derived"].show_table("Derived features", rows.assign(remove=False), rows)
@@ -75,7 +76,7 @@ class DerivedFeaturesView(View):
         if text := settings["definition"].strip():
             try:
                 name, expression = parse_definition(text)
-                table = table.derive({name: expression})
+                table = training.extended_table.derive({name: expression}).numeric
             except InputError as error:
                 problem = format_error(error)
             else:
@@ -140,10 +141,10 @@ class DerivedFeaturesView(View):
         self.store.update_training(derived_features=tuple(definitions.items()))
 
     def _drop_inputs(self) -> None:
-        features = self.store.state.training.source.table.features
+        features = self.store.state.training.source.table.numeric.features
         self.store.update_training(dropped_features=tuple(features))
 
 
 def _list_shortcut_inputs(training: TrainingTable) -> list[str]:
-    features = training.source.table.features
+    features = training.source.table.numeric.features
     return [name for name in features if name not in training.dropped_features] or features

@@ -12,6 +12,7 @@ from wineclass.models.methods import Method
 from wineclass.models.model import Model
 from wineclass.network import ACTIVATIONS, NETWORKS, TRAINERS, NetworkClassifier
 from wineclass.network.classifier import TrainingProgress
+from wineclass.preprocessing.encoding import CategoryEncoder
 from wineclass.ui import figures, scripts
 from wineclass.ui.form import Form
 from wineclass.ui.formatting import format_accuracy
@@ -256,7 +257,10 @@ class NetworkRegionsView(RegionsView, NetworkView):
     def draw_progress(
         self, state: AppState, settings: Settings, progress: TrainingProgress
     ) -> None:
-        model = Model(progress.build_model(), state.split.train, self.build_method(state, settings))
+        network, train = progress.build_model(), state.split.train
+        if train.categorical_features:
+            network = make_pipeline(CategoryEncoder().fit(train.X), network).value
+        model = Model(network, train, self.build_method(state, settings))
         self._show_neurons(state, settings, model)
         self.show_regions(state, settings, omit_argument(model), lambda _: None)
 

@@ -25,6 +25,7 @@ DECISION_HELP = (
 class SuspectsView(View):
     page = "Your table"
     title = "Suspect rows"
+    needs_numbers = True
     grid = "suspects residuals 1fr / 1fr 1fr"
     min_classes = 1
 

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from wineclass.core.exceptions import InputError, Option
-from wineclass.core.text import format_count
+from wineclass.core.text import format_count, join_truncated
 from wineclass.data.dataset import Dataset
 from wineclass.data.reading import ROLES, ErrorColumn
 from wineclass.io import AmbiguousLabel
@@ -38,6 +38,7 @@ from wineclass.ui.state.application import Settings
 from wineclass.ui.view import NextStep, View
 
 UNIQUE_ROLES = "label", "id", "group", "weight"  # a table has at most one column with each
+MAX_LISTED_LEVELS = 4
 MAX_MENU_FEATURES = 100  # with more, an error's feature is typed
 
 
@@ -67,6 +68,14 @@ class ColumnsView(View):
             add_error_unit_menus(form, source, rejected, read)
         if source.is_file:
             _add_label_menu(form, state, source, read)
+        if source.is_file and (rejected or _has_text_columns(source)):  # it may have only text
+            form.add_checkbox(
+                "text_features",
+                "Use text columns",
+                "As categorical features, except ids, batches and nested labels.",
+                bool(source.options.get("text_features")),
+                on_change=lambda is_on: read(source.with_options(text_features=is_on or None)),
+            )
         if training.unlabelled_count and not rejected:
             form.add_checkbox(
                 "unlabelled_class",
@@ -136,7 +145,7 @@ class ColumnsView(View):
                 raise
             # The name does not tell the feature: offer the preceding one, for the user to change.
             columns = self.cards["columns"].numbers["column"].tolist()
-            index, features = columns.index(column), source.table.features
+            index, features = columns.index(column), source.table.numeric.features
             nearest = [*columns[:index][::-1], *columns[index + 1 :]]
             feature = next((name for name in nearest if name in features), "")
             source = _assign_role(source, column, role)
@@ -213,6 +222,10 @@ def _add_label_menu(
     form.add_choice("label", "Label", options, help, label, on_change=change_label)
 
 
+def _has_text_columns(source: DataSource) -> bool:
+    return bool(source.table.reading and source.table.reading.text_columns)
+
+
 def _reject_table(source: DataSource, error: InputError) -> RejectedFile:
     rejected = reject_file(source, error)
     if isinstance(error, AmbiguousLabel):
@@ -271,7 +284,7 @@ def _describe_error(error: ErrorColumn, table: Dataset, is_editable: bool) -> di
         "unit": {"value": unit, "options": list(dict.fromkeys([*ERROR_UNITS, unit]))},
     }
     if len(table.features) <= MAX_MENU_FEATURES:
-        cells["error of"]["options"] = table.features
+        cells["error of"]["options"] = table.numeric.features
     return cells if is_editable else {header: cell["value"] for header, cell in cells.items()}
 
 
@@ -282,16 +295,20 @@ def _describe_columns(training: TrainingTable) -> pd.DataFrame:
     reading, X = None if is_fixed else table.reading, table.X
     roles = reading.roles if reading else dict.fromkeys(table.features, "feature")
     derived = {name: "derived" for name, _ in training.derived_features}
-    missing, low, high = X.isna().sum().to_dict(), X.min().to_dict(), X.max().to_dict()
+    missing, levels = X.isna().sum().to_dict(), table.categories.levels
+    low, high = table.numeric.X.min().to_dict(), table.numeric.X.max().to_dict()
     rows = []
     for name, role in (roles | derived).items():
         row: dict[str, Any] = {"column": name}
         row["role"] = {"value": role, "options": ROLES} if is_editable and role in ROLES else role
         if name in missing:
             row["use"] = name not in training.dropped_features
-            row["log scale"] = name in training.logged_features
-            limits = f"{low[name]:.4g} to {high[name]:.4g} {table.units.get(name, '')}".strip()
-            row["values"] = limits if missing[name] < len(X) else "none"
+            if name in levels:
+                values = join_truncated([*levels[name][:MAX_LISTED_LEVELS]], len(levels[name]))
+            else:
+                row["log scale"] = name in training.logged_features
+                values = f"{low[name]:.4g} to {high[name]:.4g} {table.units.get(name, '')}".strip()
+            row["values"] = values if missing[name] < len(X) else "none"
             row["missing"] = f"{missing[name]:,}" if missing[name] else ""
         elif reading and name in reading.error_columns:
             row |= _describe_error(reading.error_columns[name], training.source.table, is_editable)
