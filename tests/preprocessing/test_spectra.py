@@ -2,14 +2,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import signal, stats
+from scipy.signal import savgol_filter
 from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import normalize
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import wineclass as wc
 from wineclass.core.exceptions import InputError
 from wineclass.core.measurements import Measurements
-from wineclass.preprocessing.channels import get_channel_positions
-from wineclass.preprocessing.registry import SPECTRAL_CHAINS, STEPS, build_step
+from wineclass.preprocessing.channels import describe_axis, get_channel_positions
+from wineclass.preprocessing.registry import SPECTRAL_CHAINS, STEPS, build_step, preprocess
 
 SPECIFICATIONS = [
     *["snv", "msc", "savgol:7,2,1", "savgol:5,2", "baseline", "range:1104,1120", "clr"],
@@ -104,7 +106,7 @@ def test_snv_constant_row_is_zero():
 @pytest.mark.parametrize(
     "specification",
     "svn snv:1 savgol:14 savgol:5,5 savgol:5,2,3 savgol:5.5 range range:1 range:nan,2 "  # noqa: SIM905
-    "baseline:-1 normalize:l3".split(),
+    "baseline:-1 normalize:l3 range:1,2,3 range:1,2,3,nan".split(),
 )
 def test_build_step_invalid_specification(specification):
     with pytest.raises(InputError, match=specification):
@@ -117,7 +119,7 @@ def test_build_step_invalid_specification(specification):
         ("savgol:15", make_spectra(12), "at least 15"),
         ("savgol:15", make_spectra().sample(frac=1, axis=1, random_state=0), "ascending"),
         ("range:1100,1110", make_spectra().iloc[:, 10:], "from 1120 to 1178"),
-        ("range:1100,1110", pd.DataFrame({"ash": [1.0]}), "channel positions"),
+        ("range:1100,1110", pd.DataFrame({"ash": [1.0]}), "wavelengths or wavenumbers"),
         ("clr", -make_spectra(), "Negative"),
     ],
 )
@@ -144,3 +146,38 @@ def test_get_channel_positions_other_tables():
     assert get_channel_positions([f"V{index}" for index in range(1, 61)]) is None
     assert get_channel_positions([*make_spectra().columns, "moisture"]) is None
     assert get_channel_positions(["C16", "C18", "C20"]) is None
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_filter_treats_each_range_separately(direction, tmp_path):
+    table = make_spectra().iloc[:, ::direction]
+    positions = get_channel_positions(table.columns)
+    steps = ["range:1150,1170,1100,1114,1110,1120", "savgol:7,2,1"]  # the last two overlap
+    masks = [positions <= 1120, (positions >= 1150) & (positions <= 1170)][::direction]
+    expected = np.hstack([savgol_filter(table.loc[:, mask], 7, 2, 1) for mask in masks])
+    data = wc.Dataset(table, ["a", "b"] * 3)
+    model = wc.fit_model(wc.Method("neighbors", scaling="none", preprocessing=steps), data)
+    np.testing.assert_allclose(preprocess(data, steps).X, expected, atol=1e-12)
+    np.testing.assert_allclose(model.transform(data).X, expected, atol=1e-12)
+    wc.save_model(model, tmp_path / "model.wcm")
+    loaded = wc.load_model(tmp_path / "model.wcm")
+    np.testing.assert_allclose(loaded.transform(data).X, expected, atol=1e-12)
+    with pytest.raises(InputError, match="a range has only 11"):
+        preprocess(data, [steps[0], "savgol:13"])
+
+
+@pytest.mark.parametrize(
+    ("header", "expected"),
+    [
+        ("1100nm", "wavelength (nm)"),
+        ("Wavelength_400", "wavelength"),
+        ("2.5 µm", "wavelength (µm)"),
+        ("4000 cm^-1", "wavenumber (cm⁻¹)"),
+        ("wavenumber 4000 (cm-1)", "wavenumber (cm⁻¹)"),
+        ("column_1100", "wavelength or wavenumber"),
+        ("cm_1100", "wavelength or wavenumber"),
+        (1100, "wavelength or wavenumber"),
+    ],
+)
+def test_describe_axis_states_only_what_the_header_says(header, expected):
+    assert describe_axis(header) == expected

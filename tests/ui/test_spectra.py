@@ -31,17 +31,53 @@ def test_dragged_range_precedes_the_other_steps(user, spectra):
     np.testing.assert_allclose(user.run_script()[0]["data"].X[1::2].mean(), expected)
     user.set_controls(shown=1)
     np.testing.assert_allclose(user.get_numbers("after")["pork"], selected.mean(axis=0))
-    user.set_controls(**{"step 0": ""})
+    user.get_control("step 0").receive_message(value="×")
     assert user.state.preprocessing == ("snv",)
 
 
-@pytest.mark.parametrize("text", ["savgol:4", "range:1,2", "unknown"])
-def test_invalid_step_is_refused(user, spectra, text):
-    user.set_controls(add="snv")
-    user.set_controls(**{"step 0": text})
+@pytest.mark.parametrize(
+    ("name", "value"), [("step 1 window", 4), ("step 1 derivative", 3), ("step 0 range 0 to", 1004)]
+)
+def test_invalid_argument_is_refused(user, spectra, name, value):
+    user.set_controls(add="savgol")
+    user.set_controls(add="range")
+    previous = user.get_control(name).value
+    user.set_controls(**{name: value})
     assert user.app.alert.text
     assert "unexpected" not in user.app.alert.text
-    assert user.get_control("step 0").value == "snv"
+    assert user.get_control(name).value == previous
+
+
+def test_steps_are_edited_and_reordered(user, spectra):
+    for name in "snv", "savgol", "normalize":
+        user.set_controls(add=name)
+    user.set_controls(**{"step 1 window": 7, "step 1 derivative": 2, "step 2 norm": "max"})
+    for index, action in (1, "↑"), (1, "↓"), (0, "↑"):  # the last is disabled
+        user.get_control(f"step {index}").receive_message(value=action)
+    assert user.state.preprocessing == ("savgol:7,2,2", "normalize:max", "snv")
+    title = user.get_content("after")["title"]
+    assert "Savitzky-Golay (window 7, order 2, derivative 2)" in title
+
+
+def test_second_range_keeps_the_first(user, spectra):
+    user.click_card("before", low=1040, high=1058)
+    user.click_card("before", low=1000, high=1010)
+    assert user.state.preprocessing == ("range:1000,1010,1040,1058",)
+    assert len(user.get_content("before")["figure"]["layout"]["shapes"]) == 2
+    x = user.get_content("after")["figure"]["data"][-1]["x"]
+    assert x == [*range(1000, 1011, 2), None, *range(1040, 1059, 2)]
+    user.set_controls(add="range")
+    user.get_control("step 0 range 0").receive_message(value="×")
+    user.set_controls(**{"step 0 range 1 to": 1050})
+    assert user.state.preprocessing == ("range:1017.5,1032.5,1040,1050",)
+
+
+def test_differences_from_the_mean_agree_in_chart_csv_and_script(user, spectra):
+    user.set_controls(subtract_mean=True)
+    expected = spectra.loc["pork"].mean() - spectra.mean()
+    np.testing.assert_allclose(user.get_numbers("before")["pork"], expected)
+    np.testing.assert_allclose(user.get_content("before")["figure"]["data"][-1]["y"], expected)
+    assert f"{expected.iloc[0]:.6f}" in user.run_script()[1]
 
 
 def test_principal_components_match_scikit_learn(user, spectra):

@@ -115,9 +115,9 @@ def test_edit_error_column_changes_feature_factor_and_unit(user, tmp_path, monke
     table = make_table().assign(f1_err=4.0)
     user.upload_table(table)
     row = user.get_numbers("columns").set_index("column").loc["f1_err"]
-    assert row[["error of", "factor", "unit"]].tolist() == ["f1", "1", "the feature's"]
+    assert row[["error of", "coverage factor", "unit"]].tolist() == ["f1", "1", "the feature's"]
     user.edit_column("f1_err", "error of", "f2")
-    user.edit_column("f1_err", "factor", "2")
+    user.edit_column("f1_err", "coverage factor", "2")
     user.edit_column("f1_err", "unit", "relative %")
     errors = user.state.data.errors
     np.testing.assert_allclose(errors["f2"], 0.02 * table["f2"])
@@ -129,7 +129,7 @@ def test_edit_error_column_changes_feature_factor_and_unit(user, tmp_path, monke
     assert restored.state.data.errors.equals(errors)
     restored.app.close()
 
-    user.edit_column("f1_err", "factor", "two")
+    user.edit_column("f1_err", "coverage factor", "two")
     assert "coverage factor must be" in user.app.alert.text
     user.edit_column("f1_err", "role", "ignored")
     assert user.state.data.errors is None

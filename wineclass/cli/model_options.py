@@ -73,8 +73,8 @@ step_options = combine_options(
 preprocess_option = make_repeated_option(
     "--preprocess",
     "STEP",
-    "snv, msc, savgol:WINDOW,ORDER,DERIVATIVE, baseline, range:LOW,HIGH, normalize or clr; "
-    "auto searches the usual chains for spectra.",
+    "snv, msc, savgol:WINDOW,ORDER,DERIVATIVE, baseline, range:LOW,HIGH[,LOW,HIGH...], normalize "
+    "or clr; auto searches the usual chains for spectra.",
 )
 seed_option = click.option(
     "--seed", default=0, type=click.IntRange(0), show_default=True, help="The random seed."

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.dataset import Dataset
 from wineclass.data.folds import encode_class_indices, get_group_indices
-from wineclass.preprocessing.registry import build_step
+from wineclass.preprocessing.registry import build_steps
 from wineclass.uncertainty.preparation import prepare_training_set
 from wineclass.uncertainty.samples import ScaledSamples
 
@@ -36,10 +36,9 @@ class ScaledTable:
     def __init__(self, data: Dataset, preprocessing: Sequence[str]) -> None:
         self.data, self.class_indices = data, encode_class_indices(data)
         self.preprocessing, self.level_indices = preprocessing, self.encode_levels(data)
-        self._steps, measurements = [], data.numeric.measurements
-        for name in preprocessing:
-            self._steps.append(step := build_step(name).fit(measurements.X))
-            measurements = step.transform_measurements(measurements)
+        self._steps, measurements = build_steps(preprocessing), data.numeric.measurements
+        for step in self._steps:
+            measurements = step.fit(measurements.X).transform_measurements(measurements)
         self.features = measurements.X.columns.tolist()
         weights, groups = np.ones(len(data)), get_group_indices(data)
         self.training = prepare_training_set(measurements, self.class_indices, weights, groups)

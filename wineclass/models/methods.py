@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from wineclass.core.exceptions import InputError
 from wineclass.core.validation import check_choice
 from wineclass.models.families import FAMILIES
-from wineclass.preprocessing.registry import build_step
+from wineclass.preprocessing.registry import build_steps
 
 SEARCH_PREPROCESSING = "auto"
 
@@ -141,7 +141,7 @@ class Method:
             raise InputError(f"{self!r} has a setting that it cannot use: {error}.") from error
         if "random_state" in steps[-1].get_params(deep=False):
             steps[-1].random_state = settings.get("random_state", random_state)
-        steps = [*map(build_step, self.preprocessing), *steps]
+        steps = [*build_steps(self.preprocessing), *steps]
         return make_pipeline(*steps) if len(steps) > 1 else steps[0]
 
 

@@ -10,6 +10,15 @@ from wineclass.core.validation import FloatArray
 
 MIN_CHANNEL_COUNT = 20  # fewer numbered columns, such as x1 to x8, are separate variables
 _HEADER_PATTERN = re.compile(r"(\D*?)((?:^-)?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?)(\D*(?:-1\W?)?)")
+# By a word of the header. Units come first, since they say more.
+_AXIS_TITLES = {
+    "nm": "wavelength (nm)",
+    **dict.fromkeys(["um", "µm", "μm"], "wavelength (µm)"),  # the micro sign, and Greek mu
+    **dict.fromkeys(["å", "angstrom"], "wavelength (Å)"),
+    "ppm": "chemical shift (ppm)",
+    **dict.fromkeys(["wavelength", "wl", "lambda"], "wavelength"),
+    **dict.fromkeys(["wavenumber", "wn"], "wavenumber"),
+}
 
 
 def parse_headers(headers: Iterable[Any]) -> FloatArray | None:
@@ -19,6 +28,19 @@ def parse_headers(headers: Iterable[Any]) -> FloatArray | None:
     if len(parts) < len(matches) or len({(prefix, suffix) for prefix, _, suffix in parts}) != 1:
         return None
     return np.array([float(number.replace(",", ".")) for _, number, _ in parts])
+
+
+def describe_axis(header: Any) -> str:
+    """Return the quantity and unit of the channels' positions, as far as a header states them.
+
+    >>> [describe_axis(header) for header in ("nm_1100", "wavenumber_811", "4000 cm-1", "X12")]
+    ['wavelength (nm)', 'wavenumber', 'wavenumber (cm⁻¹)', 'wavelength or wavenumber']
+    """
+    words = re.findall(r"cm\W{0,3}[-−]1(?!\d)|cm⁻¹|[a-zµμå]+", str(header).lower())
+    if any(re.fullmatch(r"cm.*[1¹]", word) for word in words):
+        return "Raman shift (cm⁻¹)" if "raman" in words else "wavenumber (cm⁻¹)"
+    titles = (title for word, title in _AXIS_TITLES.items() if word in words)
+    return next(titles, "wavelength or wavenumber")
 
 
 def is_monotonic(positions: FloatArray) -> bool:

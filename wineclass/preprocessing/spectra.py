@@ -1,5 +1,6 @@
 """Preprocessing steps for spectra and compositions. Each row is a sample."""
 
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from wineclass.core.exceptions import InputError
 from wineclass.core.measurements import Measurements
-from wineclass.core.validation import FloatArray, check_choice, check_rows
+from wineclass.core.validation import FloatArray, IndexArray, check_choice, check_rows
 from wineclass.preprocessing.channels import is_monotonic, parse_headers
 from wineclass.preprocessing.row_transformer import (
     Jacobian,
@@ -26,6 +27,8 @@ from wineclass.preprocessing.tags import AllowNanMixin
 
 MAX_POLYNOMIAL_ORDER = 6
 ZERO_REPLACEMENT = 0.65  # the usual multiple of the detection limit in compositional analysis
+
+type Range = tuple[float, float]
 
 
 class StandardNormalVariate(RowTransformer):
@@ -73,15 +76,19 @@ class SavitzkyGolayFilter(RowTransformer):
 
     Channels count as equally spaced, and a derivative is per channel, in column order.
     `window` is the odd number of channels in each fit of a polynomial of degree `order`.
+    No window reaches across a position in `breaks`, such as a gap between two spectral ranges.
 
     >>> SavitzkyGolayFilter(3, 2, 1).fit_transform([[1, 4, 9, 16]]).round(6)
     array([[2., 4., 6., 8.]])
     """
 
-    def __init__(self, window: int = 15, order: int = 2, derivative: int = 0) -> None:
+    def __init__(
+        self, window: int = 15, order: int = 2, derivative: int = 0, breaks: Sequence[float] = ()
+    ) -> None:
         self.window = window
         self.order = order
         self.derivative = derivative
+        self.breaks = breaks
 
     def _check_parameters(self) -> None:
         if not isinstance(self.window, Integral) or self.window < 1 or self.window % 2 == 0:
@@ -93,15 +100,27 @@ class SavitzkyGolayFilter(RowTransformer):
         from scipy.signal import savgol_filter  # slow to import
 
         _check_feature_count(X, self.window, "The Savitzky-Golay window")
-        _get_ordered_positions(self)
+        if (shortest := np.diff(self._find_segment_edges()).min()) < self.window:
+            raise InputError(
+                f"The Savitzky-Golay window has {self.window} channels, but a range has only "
+                f"{shortest}. Widen that range, or filter before selecting the ranges."
+            )
         # Row i holds the weights that evaluate the polynomial at a window's channel i.
         self.weights_ = savgol_filter(
             np.eye(self.window), self.window, self.order, self.derivative, axis=0
         )
 
+    def _find_segment_edges(self) -> IndexArray:
+        """Return the first channel of each segment between `breaks`, and then the channel count."""
+        segments = np.searchsorted(np.sort(self.breaks), _get_ordered_positions(self))
+        return np.r_[0, np.flatnonzero(np.diff(segments)) + 1, len(segments)]
+
     def _build_matrix(self) -> csr_array:
         channels = np.arange(self.n_features_in_)
-        starts = (channels - self.window // 2).clip(0, len(channels) - self.window)
+        edges = self._find_segment_edges() if self.breaks else np.array([0, len(channels)])
+        # Each channel's window stays inside its segment, from `first` up to `stop`.
+        first, stop = (np.repeat(edge, np.diff(edges)) for edge in (edges[:-1], edges[1:]))
+        starts = (channels - self.window // 2).clip(first, stop - self.window)
         columns = starts[:, None] + np.arange(self.window)
         indices = np.repeat(channels, self.window), columns.ravel()
         return csr_array((self.weights_[channels - starts].ravel(), indices))
@@ -223,6 +242,7 @@ class CenteredLogRatio(RowTransformer):
 class RangeSelector(AllowNanMixin, SelectorMixin, BaseEstimator):
     """Keep the channels whose positions lie between two bounds, inclusive.
 
+    `other_ranges` holds further pairs of bounds, whose channels are kept too.
     The bounds are in either order, in the unit of the column names; for an array, column indices.
 
     >>> spectra = pd.DataFrame([[1, 2, 3]], columns=["nm_900", "nm_950", "nm_1000"])
@@ -230,13 +250,24 @@ class RangeSelector(AllowNanMixin, SelectorMixin, BaseEstimator):
     array(['nm_950', 'nm_1000'], dtype=object)
     """
 
-    def __init__(self, low: float, high: float) -> None:
+    def __init__(self, low: float, high: float, other_ranges: Sequence[Range] = ()) -> None:
         self.low = low
         self.high = high
+        self.other_ranges = other_ranges
+
+    def list_ranges(self) -> list[Range]:
+        """Return each range as its lower and upper bound."""
+        return [(min(pair), max(pair)) for pair in [(self.low, self.high), *self.other_ranges]]
+
+    def find_gaps(self) -> list[float]:
+        """Return the middle of each gap between the ranges, which may overlap."""
+        lows, highs = np.sort(self.list_ranges(), axis=0).T
+        return ((highs[:-1] + lows[1:]) / 2)[highs[:-1] < lows[1:]].tolist()
 
     def _check_parameters(self) -> None:
-        if np.isnan([self.low, self.high]).any():
-            raise InputError(f"The bounds must be numbers, got {self.low} and {self.high}.")
+        for low, high in (self.low, self.high), *self.other_ranges:
+            if np.isnan([low, high]).any():
+                raise InputError(f"The bounds must be numbers, got {low} and {high}.")
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Find the channels of `X`, of shape (n_samples, n_features); `y` is ignored."""
@@ -245,13 +276,17 @@ class RangeSelector(AllowNanMixin, SelectorMixin, BaseEstimator):
         count = check_rows(self, X, fitting=True, allow_nan=True).shape[1]
         positions = parse_headers(X.columns if isinstance(X, pd.DataFrame) else range(count))
         if positions is None:
-            raise InputError("A range needs column names that are channel positions, such as 1100.")
-        low, high = sorted([self.low, self.high])
-        if not (support := (low <= positions) & (positions <= high)).any():
             raise InputError(
-                f"No channel lies between {low:g} and {high:g}: the channels run from "
-                f"{positions.min():g} to {positions.max():g}."
+                "A range needs column names that are wavelengths or wavenumbers, such as 1100."
             )
+        support = np.zeros(count, bool)
+        for low, high in self.list_ranges():
+            if not (is_inside := (low <= positions) & (positions <= high)).any():
+                raise InputError(
+                    f"No channel lies between {low:g} and {high:g}: the channels run from "
+                    f"{positions.min():g} to {positions.max():g}."
+                )
+            support |= is_inside
         self.support_ = support
         return self
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from wineclass.evaluation.authenticity import DETECTION_LEVEL
 from wineclass.inference.claims import ClaimVerifier
-from wineclass.preprocessing.channels import get_channel_positions
+from wineclass.preprocessing.channels import describe_axis, get_channel_positions
 from wineclass.ui.figures.style import (
     ACCENT_COLOR,
     NEUTRAL_COLOR,
@@ -155,7 +155,7 @@ def plot_residuals(residuals: pd.DataFrame) -> FigureSpec:
         ]
         band |= {"xref": "paper", "x0": 0, "x1": 1, "y0": -LARGE_RESIDUAL, "y1": LARGE_RESIDUAL}
         axes: dict[str, Any] = {
-            "xaxis": build_axis("wavelength or wavenumber"),
+            "xaxis": build_axis(describe_axis(residuals.index[0])),
             "yaxis": build_axis("deviation, SD"),
         }
         return build_spec(

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from wineclass.core.text import format_percent
 from wineclass.data.dataset import Dataset
 from wineclass.evaluation.importance import PrincipalComponents
-from wineclass.preprocessing.channels import parse_headers
+from wineclass.preprocessing.channels import describe_axis, parse_headers
 from wineclass.ui.figures.samples import feature_pair
 from wineclass.ui.figures.style import (
     ACCENT_COLOR,
@@ -30,19 +32,23 @@ from wineclass.ui.figures.style import (
 )
 
 MAX_BARS = 15
-_CHANNEL_TITLE = "channel position"
+MAX_GAP_SPACINGS = 5  # a line is not drawn across more median spacings of the channels
 
 
 @Figure
-def plot_spectra(data: Dataset, selection: tuple[float, float] | None = None) -> FigureSpec:
+def plot_spectra(
+    data: Dataset, selection: ArrayLike | None = None, *, subtract_mean: bool = False
+) -> FigureSpec:
     """Plot each class's mean spectrum, with a band of one standard deviation.
 
     Parameters
     ----------
     data : Dataset
         Labelled spectra, raw or from `preprocess`.
-    selection : (float, float), default=None
-        A range of positions to shade.
+    selection : array-like of shape (2,) or (n_ranges, 2), default=None
+        Ranges of positions to shade.
+    subtract_mean : bool, default=False
+        Whether to plot the differences from the mean spectrum of all rows.
 
     Examples
     --------
@@ -51,20 +57,26 @@ def plot_spectra(data: Dataset, selection: tuple[float, float] | None = None) ->
     data = data.numeric
     positions, axis = _get_channel_axis(data.features)
     names, bands, lines = format_labels(data.classes, 16), [], []
-    X, labels = data.X.to_numpy(), data.labels
+    X, labels = (data.X - data.X.mean() if subtract_mean else data.X).to_numpy(), data.labels
     for label, color in assign_class_colors(data.classes).items():
         rows = X[labels == label]
         is_measured = ~np.isnan(rows).all(axis=0)
         rows = rows if is_measured.all() else rows[:, is_measured]
         x, mean, spread = positions[is_measured], np.nanmean(rows, axis=0), np.nanstd(rows, axis=0)
         group = {"legendgroup": names[label]}
-        band = build_band(x.tolist(), (mean - spread).tolist(), (mean + spread).tolist(), "")
+        band = build_band([], [], [], "")
+        outlines = [np.r_[x, x[::-1]], np.r_[mean - spread, (mean + spread)[::-1]]]
+        segments = _split_at_gaps(x)
+        polygons = [np.r_[segment, 2 * len(x) - 1 - segment[::-1]] for segment in segments]
+        band["x"], band["y"] = (_join_segments(values, polygons) for values in outlines)
         bands.append(band | group | {"fillcolor": color, "opacity": 0.18, "showlegend": False})
+        x, mean = (_join_segments(values, segments) for values in (x, mean))
         lines.append(build_line(x, mean, names[label], color, mode="lines", **group))
+    title = "difference from the mean" if subtract_mean else "mean ± standard deviation"
     figure = build_spec(
         bands + lines,
         xaxis=axis,
-        yaxis=build_axis("mean ± standard deviation"),
+        yaxis=build_axis(title),
         left=62,
         **build_side_legend(data.classes),
     )
@@ -75,8 +87,8 @@ def plot_spectra(data: Dataset, selection: tuple[float, float] | None = None) ->
     return shade_range(figure, selection)
 
 
-def shade_range(figure: FigureSpec, selection: tuple[float, float] | None) -> FigureSpec:
-    """Return the figure with this range of its x axis shaded, if there is one."""
+def shade_range(figure: FigureSpec, selection: ArrayLike | None) -> FigureSpec:
+    """Return the figure with these ranges of its x axis shaded."""
     shade = {
         "type": "rect",
         "yref": "paper",
@@ -85,7 +97,8 @@ def shade_range(figure: FigureSpec, selection: tuple[float, float] | None) -> Fi
         "fillcolor": NEUTRAL_COLOR,
         "opacity": 0.25,
     }
-    shapes = [shade | {"x0": selection[0], "x1": selection[1]}] if selection else []
+    ranges = np.reshape([] if selection is None else selection, (-1, 2)).tolist()
+    shapes = [shade | {"x0": low, "x1": high, "line": {"width": 0}} for low, high in ranges]
     return figure | {"layout": figure["layout"] | {"shapes": shapes}}
 
 
@@ -119,7 +132,8 @@ def plot_importances(ranking: pd.DataFrame) -> FigureSpec:
             "hovertext": shown.index.tolist(),
             "hoverinfo": "text+y",
         }
-        return build_spec([bars], xaxis=build_axis(_CHANNEL_TITLE), yaxis=build_axis(title))
+        xaxis = build_axis(describe_axis(shown["start"].idxmin()))
+        return build_spec([bars], xaxis=xaxis, yaxis=build_axis(title))
     return _build_feature_bars(shown["importance"], title, error_x=errors)
 
 
@@ -145,7 +159,8 @@ def plot_scores(
     >>> figure = plot_scores(compute_principal_components(iris := wc.load_iris()), iris.y)
     """
     units = {
-        name: f"{ratio:.1%} of variance" for name, ratio in components.explained_variance.items()
+        name: f"{format_percent(ratio)} of variance"
+        for name, ratio in components.explained_variance.items()
     }
     return feature_pair.spec(Dataset(components.scores, labels, units=units), x, y)
 
@@ -171,8 +186,10 @@ def plot_loadings(components: PrincipalComponents, component: str = "PC1") -> Fi
     if len(loadings) <= MAX_BARS or parse_headers(loadings.index) is None:
         return _build_feature_bars(loadings[loadings.abs().nlargest(MAX_BARS).index], title)
     positions, axis = _get_channel_axis(loadings.index)
+    segments = _split_at_gaps(positions)
+    x, y = (_join_segments(values, segments) for values in (positions, loadings.to_numpy()))
     return build_spec(
-        [build_line(positions, loadings.to_numpy(), component, mode="lines")],
+        [build_line(x, y, component, mode="lines")],
         xaxis=axis,
         yaxis=build_axis(title, zeroline=True, zerolinecolor=NEUTRAL_COLOR),
     )
@@ -209,7 +226,19 @@ def _get_channel_axis(features: Any) -> tuple[np.ndarray, FigureSpec]:
     """Return the positions, and an axis that runs in column order."""
     if (positions := parse_headers(features)) is None:
         return np.arange(1, len(features) + 1), build_axis("column")
-    return positions, build_axis(_CHANNEL_TITLE, range=[positions[0], positions[-1]])
+    return positions, build_axis(describe_axis(features[0]), range=[positions[0], positions[-1]])
+
+
+def _split_at_gaps(positions: np.ndarray) -> list[np.ndarray]:
+    """Return the indices of each run of channels, such as one spectral range."""
+    spacings = np.abs(np.diff(positions))
+    limit = MAX_GAP_SPACINGS * np.median(spacings) if len(spacings) else 0
+    return np.split(np.arange(len(positions)), np.flatnonzero(spacings > limit) + 1)
+
+
+def _join_segments(values: np.ndarray, segments: list[np.ndarray]) -> np.ndarray:
+    """Return the values at each segment's indices. A NaN between segments interrupts the line."""
+    return np.concatenate([np.r_[values[indices], np.nan] for indices in segments])[:-1]
 
 
 def _build_feature_bars(values: pd.Series, title: str, **overrides: Any) -> FigureSpec:

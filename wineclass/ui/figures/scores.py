@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from wineclass.core.text import format_percent
 from wineclass.ui.figures.style import (
     ACCENT_COLOR,
     LEGEND_ABOVE,
@@ -69,7 +70,8 @@ def confusion_matrix(counts: pd.DataFrame) -> FigureSpec:
     labels[class_count, :class_count] = list(
         map(_format_ratio, correct, cells.sum(axis=0), strict=False)
     )
-    labels[class_count, class_count] = f"<b>{100 * correct.sum() / max(cells.sum(), 1):.3g}%</b>"
+    accuracy = format_percent(correct.sum() / max(cells.sum(), 1))
+    labels[class_count, class_count] = f"<b>{accuracy.replace('.0%', '%')}</b>"
     has_many_classes = class_count > MAX_PRINTED_CLASSES
     # Among many classes the zeros would hide the counts that matter.
     rows, columns = np.nonzero(labels != ("0" if has_many_classes else ""))
@@ -109,7 +111,7 @@ def confusion_matrix(counts: pd.DataFrame) -> FigureSpec:
 
 
 def _format_ratio(numerator: int, denominator: int) -> str:
-    return f"{numerator / denominator:.0%}" if denominator else "–"
+    return format_percent(numerator / denominator, 0) if denominator else "–"
 
 
 @Figure
@@ -133,7 +135,8 @@ def accuracy_bars(accuracies: pd.Series, chosen: str | None = None) -> FigureSpe
     """
     values = accuracies.fillna(0).to_numpy()
     labels = [
-        "not possible" if np.isnan(accuracy) else f"{accuracy:.1%}" for accuracy in accuracies
+        "not possible" if np.isnan(accuracy) else format_percent(accuracy)
+        for accuracy in accuracies
     ]
     return build_spec(
         [

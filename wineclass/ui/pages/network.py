@@ -225,9 +225,10 @@ class NetworkView(JobView, ClassifierView):
 
     def _show_curves(self, curves: CurveValues, *figure_arguments: Any) -> None:
         self.cards["curves"].show_chart(
-            "Learning curves, without the decay term",
+            "Learning curves",
             figures.learning_curves.spec(curves, *figure_arguments),
             pd.DataFrame(curves).rename_axis("epoch"),
+            help="The loss after each epoch, without the weight decay term.",
         )
 
     def _show_diagram(self, state: AppState, evaluation: SplitResult, row: int) -> None:
@@ -286,6 +287,7 @@ class NetworkRegionsView(RegionsView, NetworkView):
             f"Hidden neurons{subset}: red +, blue −",
             figure,
             pd.DataFrame(np.hstack(layers), index.value, names).swaplevel().reset_index(),
+            help="Each neuron's activation over the plane of the decision regions.",
         )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from wineclass.core.exceptions import InputError
+from wineclass.core.text import format_percent
 from wineclass.metrics import METRICS
 from wineclass.ui import figures
 from wineclass.ui.form import Form
@@ -109,7 +110,7 @@ class RegionsView(ClassifierView):
             title, probabilities = "The sample's class", np.array([classes == labels[0]])
         elif model.value.method.family == "neighbors":  # one vote of one is no certainty
             title = "Fractions of the neighbors' vote"
-            sentence += f" ({probabilities.max():.0%} of the vote)"
+            sentence += f" ({format_percent(probabilities.max(), 0)} of the vote)"
         else:
             sentence += f" ({format_probability(probabilities.max())})"
         series = pd.Series(probabilities[0], classes, float, "probability")

@@ -1,15 +1,14 @@
 """Spectra before and after their preprocessing steps, and the principal components."""
 
-from functools import partial
-
-from wineclass.core.text import format_count
-from wineclass.preprocessing.channels import parse_headers
-from wineclass.preprocessing.registry import STEPS, build_step
+from wineclass.core.text import format_count, format_percent
+from wineclass.data.summaries import ALL
+from wineclass.preprocessing.registry import STEPS, describe_step, get_step_name
 from wineclass.ui import figures
 from wineclass.ui.figures.features import shade_range
 from wineclass.ui.figures.style import FigureSpec
 from wineclass.ui.form import Form
 from wineclass.ui.pages.data import DataPageView
+from wineclass.ui.pages.step_controls import StepNames, add_step_controls, insert_range, list_ranges
 from wineclass.ui.scripts import Recorded, format_script, record_import, wc
 from wineclass.ui.state import AppState, cache_by
 from wineclass.ui.state.application import Settings
@@ -19,8 +18,6 @@ CHECKED_ROWS = 20  # a new chain is tried on these, so that a mistake is refused
 
 importance = record_import("wineclass.evaluation", "importance")
 preprocess = record_import("wineclass.preprocessing.registry", "preprocess")
-
-type StepNames = tuple[str, ...]
 
 
 class SpectraView(DataPageView):
@@ -34,20 +31,15 @@ class SpectraView(DataPageView):
 
     def add_controls(self, form: Form, state: AppState) -> None:
         steps = state.preprocessing
-        if not state.training.source.model:
-            options = {"": "choose…"} | {name: step.title for name, step in STEPS.items()}
-            help = "The steps apply to Compare, New samples and Uncertainty."
-            form.add_choice("add", "Add a step", options, help, on_change=self._add_step)
-            for index, step in enumerate(steps):
-                label, syntax = f"Step {index + 1}", STEPS[_get_step_name(step)].syntax
-                help = f"{syntax.replace(',', ', ')}. Clear it to remove it."
-                on_change = partial(self._edit_step, index)
-                form.add_text(f"step {index}", label, help, step, on_change=on_change)
-            if steps:
-                form.add_button("clear", "Remove all steps", "", partial(self._set_steps, ()))
+        help = "Subtracts the mean of all rows, in the charts only."
+        form.add_checkbox("subtract_mean", "Differences from the mean", help)
         if len(steps) > 1:
-            choices = {0: "all steps"} | dict(enumerate(steps, 1))
+            choices = {0: "all steps"}
+            for number, step in enumerate(steps, 1):
+                choices[number] = f"{number}. {STEPS[get_step_name(step)].short_title}"
             form.add_choice("shown", "Show the effect of", choices, "")
+        if not state.training.source.model:
+            add_step_controls(form, state, self._set_steps)
 
     def draw(self, state: AppState, settings: Settings) -> None:
         steps, shown = state.preprocessing, settings.get("shown", 0)
@@ -57,11 +49,11 @@ class SpectraView(DataPageView):
             if name == "after" and not steps:
                 self.cards[name].show_text("After preprocessing", *_list_step_help())
                 continue
-            title = f"Class means after {' → '.join(chain)}" if chain else "Class means, raw"
+            title = f"Class means after {_describe_chain(chain)}" if chain else "Class means, raw"
             is_input = name == "before" and can_drag
-            figure, means = _plot_chain(state, chain)
-            figure = shade_range(figure, _get_range(steps) if is_input else None)
-            title += ": drag to choose a range" if is_input else ""
+            figure, means = _plot_chain(state, chain, settings["subtract_mean"])
+            figure = shade_range(figure, list_ranges(steps) if is_input else None)
+            title += ": drag to add a range" if is_input else ""
             table = means.value.rename_axis("feature")
             self.cards[name].show_chart(title, figure, table, pointer="range" if is_input else None)
         data, result = state.data.numeric, _preprocess_table(state, steps).value.numeric
@@ -76,26 +68,8 @@ class SpectraView(DataPageView):
         )
 
     def click_before(self, low: float, high: float) -> None:
-        steps, step = self.store.state.preprocessing, f"range:{low:.5g},{high:.5g}"
-        names = list(map(_get_step_name, steps))
-        if "range" in names:
-            self._edit_step(names.index("range"), step)
-        else:  # first, so that the other steps ignore the excluded channels
-            self._set_steps((step, *steps))
-
-    def _add_step(self, name: str) -> None:
-        state, step = self.store.state, STEPS[name].example
-        if (
-            name == "range"
-            and (positions := parse_headers(state.data.numeric.features)) is not None
-        ):
-            self.click_before(positions.min(), positions.max())
-        else:
-            self._set_steps((*state.preprocessing, step))
-
-    def _edit_step(self, index: int, text: str) -> None:
-        steps, step = self.store.state.preprocessing, "".join(text.lower().split())
-        self._set_steps((*steps[:index], *filter(None, [step]), *steps[index + 1 :]))
+        bounds = float(f"{low:.5g}"), float(f"{high:.5g}")  # finer than a pixel
+        self._set_steps(insert_range(self.store.state.preprocessing, bounds))
 
     def _set_steps(self, steps: StepNames) -> None:
         preprocess(self.store.state.recorded_data.take(slice(CHECKED_ROWS)), steps)
@@ -126,9 +100,9 @@ class ComponentsView(DataPageView):
             figure = figures.plot_loadings.spec(components, name)
             self.cards[card].show_chart(f"Loadings of {name}", figure, loadings)
         explained = components.explained_variance[list(dict.fromkeys([x, y]))].sum()
-        steps = f", after {' → '.join(state.preprocessing)}" if state.preprocessing else ""
+        steps = f", after {_describe_chain(state.preprocessing)}" if state.preprocessing else ""
         self.summary.show_text(
-            f"The plot shows {explained:.1%} of the variance{steps}.",
+            f"The plot shows {format_percent(explained)} of the variance{steps}.",
             "The components ignore the labels. A loading is a feature's weight in a component.",
             format_script(recorded.explained_variance, recorded.loadings),
         )
@@ -136,16 +110,19 @@ class ComponentsView(DataPageView):
 
 @cache_by(max_size=6)
 def _preprocess_table(state: AppState, steps: StepNames) -> Recorded:
-    """Return the table after `steps`, reusing the result of all but the last."""
-    if not steps:
-        return state.recorded_data
-    return preprocess(_preprocess_table(state, steps[:-1]), [steps[-1]]).assign_to("data")
+    data = state.recorded_data
+    return preprocess(data, list(steps)).assign_to("data") if steps else data
 
 
 @cache_by(max_size=8)
-def _plot_chain(state: AppState, steps: StepNames) -> tuple[FigureSpec, Recorded]:
+def _plot_chain(
+    state: AppState, steps: StepNames, subtract_mean: bool
+) -> tuple[FigureSpec, Recorded]:
     data = _preprocess_table(state, steps)
-    return figures.plot_spectra.spec(data.value), wc.means(data).T
+    means = wc.means(data).T.assign_to("means")
+    if subtract_mean:
+        means = means.sub(means[ALL], axis=0)
+    return figures.plot_spectra.spec(data.value, subtract_mean=subtract_mean), means
 
 
 @cache_by("preprocessing", max_size=2)
@@ -155,13 +132,8 @@ def _compute_components(state: AppState, scale: bool) -> Recorded:
     return components.assign_to("components")
 
 
-def _get_step_name(step: str) -> str:
-    return step.partition(":")[0]
-
-
-def _get_range(steps: StepNames) -> tuple[float, float] | None:
-    ranges = (build_step(step) for step in steps if _get_step_name(step) == "range")
-    return next(((step.low, step.high) for step in ranges), None)
+def _describe_chain(steps: StepNames) -> str:
+    return " → ".join(map(describe_step, steps))
 
 
 def _list_step_help() -> list[str]:

@@ -40,6 +40,7 @@ from wineclass.ui.view import NextStep, View
 UNIQUE_ROLES = "label", "id", "group", "weight"  # a table has at most one column with each
 MAX_LISTED_LEVELS = 4
 MAX_MENU_FEATURES = 100  # with more, an error's feature is typed
+COLUMN_HELP = {"coverage factor": "The stated errors are this many standard deviations."}
 
 
 class ColumnsView(View):
@@ -98,7 +99,7 @@ class ColumnsView(View):
         training, data = state.training, state.data
         columns = _describe_columns(training)
         plain = columns.map(lambda cell: cell["value"] if isinstance(cell, dict) else cell)
-        self.cards["columns"].show_table("Columns", columns, plain)
+        self.cards["columns"].show_table("Columns", columns, plain, column_help=COLUMN_HELP)
         counts = pd.Series(data.labels).value_counts().sort_index().rename(str)
         self.cards["classes"].show_table("Classes", counts.rename_axis("class").to_frame("rows"))
         notes = [*map(str, data.steps), *data.notes] or ["Nothing was omitted or changed."]
@@ -280,7 +281,7 @@ def _describe_error(error: ErrorColumn, table: Dataset, is_editable: bool) -> di
     factor, unit = error.coverage_factor, error.unit or FEATURE_UNIT
     cells: dict[str, Any] = {
         "error of": {"value": error.feature},
-        "factor": {"value": f"{factor:.3g}" if factor else ""},
+        "coverage factor": {"value": f"{factor:.3g}" if factor else ""},
         "unit": {"value": unit, "options": list(dict.fromkeys([*ERROR_UNITS, unit]))},
     }
     if len(table.features) <= MAX_MENU_FEATURES:
@@ -315,5 +316,5 @@ def _describe_columns(training: TrainingTable) -> pd.DataFrame:
         rows.append(row)
     headers = ["column", "role", *([] if is_fixed else ["use", "log scale"]), "values", "missing"]
     if reading and reading.error_columns:
-        headers += ["error of", "factor", "unit"]
+        headers += ["error of", "coverage factor", "unit"]
     return pd.DataFrame(rows, columns=headers)

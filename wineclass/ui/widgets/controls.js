@@ -11,9 +11,26 @@ function layOutField(model, el, ...inputs) {
   });
 }
 
+// The second click of a double click would hit whichever button has taken the first one's position.
+const ignoreSecondClick = (action) => ({ detail: clickCount }) => clickCount < 2 && action();
+
+function renderToolbar(model, el) {
+  const heading = createElement("b");
+  const buttons = Object.keys(model.get("actions")).map((value) =>
+    createButton(value, "", ignoreSecondClick(() => model.send({ value }))));
+  el.className = "wc-toolbar";
+  el.append(heading, ...buttons);
+  model.observe(["label", "help", "actions"], () => {
+    Object.assign(heading, { textContent: model.get("label"), title: model.get("help") });
+    for (const button of buttons) {
+      button.title = button.ariaLabel = model.get("actions")[button.textContent];
+      button.disabled = !button.title;
+    }
+  });
+}
+
 function renderButton(model, el) {
-  // The second click of a double click would hit whichever button has taken this one's position.
-  const button = createButton("", "", ({ detail: clickCount }) => clickCount < 2 && model.send({}));
+  const button = createButton("", "", ignoreSecondClick(() => model.send({})));
   layOutField(model, el, button);
   model.observe(["label"], () => (button.textContent = model.get("label")));
 }

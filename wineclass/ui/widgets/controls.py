@@ -34,6 +34,23 @@ class Button(Control):
         self.channel.handle_event(self.on_change)
 
 
+class Toolbar(Control):
+    """A heading with small buttons. `on_change` gets the symbol of the one that is clicked.
+
+    `actions` maps each symbol to its tooltip, or to "" if it is disabled.
+    """
+
+    kind = "toolbar"
+    actions: dict[str, str]
+
+    def format_value(self) -> str:
+        return ""
+
+    def receive_message(self, *buffers: Any, **message: Any) -> None:
+        if self.actions.get(message["value"]):
+            self.channel.handle_event(self.on_change, message["value"])
+
+
 class Checkbox(Control):
     kind = "checkbox"
 

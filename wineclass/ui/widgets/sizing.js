@@ -23,7 +23,7 @@ function shortenColumnNames({ layout }, { width, height }) {
   const tickvals = xaxis.tickvals.filter((_, index) => index % Math.ceil(10.5 / Math.max(columnWidth, 1)) === 0);
   const ticks = { tickvals, ticktext: tickvals.map((index) => meta.shortNames[index]), tickangle: -90 };
   for (const name in layout) if (name.startsWith("xaxis")) Object.assign(layout[name], ticks);
-  margin.b = 66;
+  margin.b = 72;
 }
 
 // Shrinks the names of rows, and the labels of their bars, if they would overlap.

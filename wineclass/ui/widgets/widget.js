@@ -2,7 +2,7 @@
 const RENDERERS = {
   box: renderBox, button: renderButton, card: renderCard, checkbox: renderCheckbox, checklist: renderChecklist,
   download: renderDownload, editor: renderEditor, menu: renderMenu, number: renderNumber, player: renderPlayer, priors: renderPriors,
-  slider: renderSlider, summary: renderSummary, tabs: renderTabs, textbox: renderTextBox, upload: renderUpload,
+  slider: renderSlider, summary: renderSummary, tabs: renderTabs, textbox: renderTextBox, toolbar: renderToolbar, upload: renderUpload,
 };
 // These run once per component, however many outputs show the widget.
 const STARTERS = { card: startCard, storage: startStorage };
