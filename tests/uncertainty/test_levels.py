@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from scipy.stats import norm
 from scipy.stats.contingency import expected_freq
-from sklearn.metrics import log_loss
 
 from wineclass.uncertainty import UncertaintyClassifier
 from wineclass.uncertainty.levels import LevelFrequencies
@@ -128,14 +127,13 @@ def test_missingness_counts_only_on_request(feature, ensemble):
     X, _ = make_table(900, 0)
     y = rng.integers(2, size=900)  # unrelated to the values
     X[feature] = X[feature].mask(rng.random(900) < 0.1 + 0.8 * y)
-    losses = {}
+    is_missing, effects = X[feature][450:].isna(), {}
     for use_missingness in (False, True):
         model = UncertaintyClassifier(ensemble=ensemble, use_missingness=use_missingness)
-        losses[use_missingness] = log_loss(
-            y[450:], model.fit(X[:450], y[:450]).predict_proba(X[450:])
+        probabilities = model.fit(X[:450], y[:450]).predict_proba(X[450:])[:, 1]
+        effects[use_missingness] = (
+            probabilities[is_missing].mean() - probabilities[~is_missing].mean()
         )
-    best_loss = log_loss(y[450:], np.where(X[feature][450:].isna(), 0.9, 0.1))
-    assert losses[False] == pytest.approx(np.log(2), abs=0.03)
-    assert losses[True] == pytest.approx(best_loss, abs=0.03)
+    assert effects == pytest.approx({False: 0, True: 0.8}, abs=0.1)
     unseen = pd.DataFrame({"color": ["red"], "mass": 0.0, "site": "south"})
     assert model.explain(unseen).evidence["site"] == 0

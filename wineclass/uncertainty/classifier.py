@@ -321,7 +321,9 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
             samples, mixture = predict_held_out(folds, kernel)
             self._held_out = self._mixture_held_out = mixture
             if self.ensemble and smoothing is None and self.shape == "auto":
-                settings, self._held_out = choose_experts(training, kernel, folds, samples, mixture)
+                settings, self._held_out = choose_experts(
+                    training, kernel, folds, samples, mixture, self.use_missingness
+                )
         return settings
 
     @property

@@ -11,6 +11,7 @@ from wineclass.core.validation import FloatArray
 compile_loop = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 BATCH_SIZE = 64  # matrices that are inverted side by side, in vector instructions
 TREE_BATCH_SIZE = 256  # rows that descend a tree side by side, and stay in the fastest cache
+DESCENT_STEP_COUNT = 4  # between removals of finished rows, which cost about two steps
 MAX_PRODUCT_LENGTH = 128  # a product of this many factors of at least 0.01 does not underflow
 
 
@@ -123,26 +124,32 @@ def sum_leaf_values(
     """Return the sum over the trees of a `Forest` of each row's leaf value.
 
     A row alone would wait for each node's load and mispredict half of the branches. So a batch of
-    rows descends one level at a time, and those that reach a leaf drop out without a branch.
+    rows descends side by side, and those that have reached a leaf drop out without a branch.
     """
-    sums = np.zeros((len(X), values.shape[1]))
-    nodes, active = np.empty(TREE_BATCH_SIZE, np.uint32), np.empty(TREE_BATCH_SIZE, np.uint32)
+    sums = np.zeros((values.shape[1], len(X)))
+    nodes, rows, leaves, is_active = np.empty((4, TREE_BATCH_SIZE), np.uint32)
     for root in roots:
         for start in range(0, len(X), TREE_BATCH_SIZE):
-            batch, batch_sums = X[start : start + TREE_BATCH_SIZE], sums[start:]
+            batch = X[start : start + TREE_BATCH_SIZE]
             active_count = len(batch)
             for i in range(active_count):
-                nodes[i], active[i] = root, i
+                nodes[i], rows[i] = root, i
             while active_count:
+                for _ in range(DESCENT_STEP_COUNT):
+                    for i in range(active_count):
+                        node = nodes[i]
+                        is_above = batch[rows[i], features[node]] > thresholds[node]
+                        nodes[i] = children[node, np.uint8(is_above)]
+                for i in range(active_count):
+                    is_active[i] = children[nodes[i], 0] != nodes[i]
                 kept_count = np.uint64(0)
-                for position in range(active_count):
-                    row = active[position]
-                    node = nodes[row]
-                    child = children[node, np.uint8(batch[row, features[node]] > thresholds[node])]
-                    nodes[row], active[kept_count] = child, row
-                    kept_count += np.uint64(child != node)
+                for i in range(active_count):
+                    row, node = rows[i], nodes[i]
+                    leaves[row], rows[kept_count], nodes[kept_count] = node, row, node
+                    kept_count += is_active[i]
                 active_count = int(np.int64(kept_count))
-            for k in range(values.shape[1]):
+            for k in range(len(sums)):
+                class_sums = sums[k, start:]
                 for i in range(len(batch)):
-                    batch_sums[i, k] += values[nodes[i], k]
-    return sums
+                    class_sums[i] += values[leaves[i], k]
+    return sums.T

@@ -91,7 +91,7 @@ class PosteriorSampler:
             centers = self._choose_centers(kernel.offsets, logs, strata, rows)
         # Matheron's rule: x = x0 + B (B + S)⁻¹ (y − x0 − e), with x0 ~ N(m, B) and e ~ N(0, S).
         values = centers + self._kernel_noise[k][strata]
-        residuals = observed - values - self._draw_errors(block, strata, rows)
+        residuals = observed - values - self.draw_errors(block, strata, rows)
         if precision.is_shared:
             values += precision.compute_posterior_means(residuals)
         else:  # each inverse multiplies its own sample's draws
@@ -117,13 +117,14 @@ class PosteriorSampler:
         if len(powers) < n_features:  # the same product, with the smaller intermediate array
             sums = (powers[rows] * factors[strata]) @ extended
         else:
-            scaled = factors[:, :, None] * extended
-            sums = np.vstack([powers[rows[strata == s]] @ scaled[s] for s in range(DRAW_COUNT)])
+            scaled = (
+                factors.T[:, :, None] * extended[:, None]
+            )  # (n_centers, DRAW_COUNT, n_features + 1)
+            sums = np.tensordot(powers, scaled, 1)[rows, strata]
         return sums[:, :-1] / sums[:, -1:]
 
-    def _draw_errors(
-        self, block: ScaledSamples, strata: IndexArray, rows: IndexArray
-    ) -> FloatArray:
+    def draw_errors(self, block: ScaledSamples, strata: IndexArray, rows: IndexArray) -> FloatArray:
+        """Return one error e ~ N(0, S) for each pair of a stratum and a row."""
         normals = self._error_normals[strata]
         if block.correlations is not None:
             eigenvalues, axes = np.linalg.eigh(block.correlations)  # of the correlations minus I

@@ -128,12 +128,28 @@ def _fade_to_mixture(
     return log_softmax(log_posterior - np.log(fractions), axis=1)
 
 
+def _balance_classes(
+    entries: HeldOutPredictions, condition_weights: FloatArray, fractions: FloatArray
+) -> FloatArray:
+    """Return weights under which every condition has about the same class fractions.
+
+    Trees favor a class with few gaps, since imputed values are copies. Without these weights, the
+    pool would trust that bias on complete rows, and so take gaps as evidence.
+    """
+    class_weights = np.eye(len(fractions))[entries.classes] * entries.weights[:, None]
+    observed = class_weights.T @ condition_weights  # (n_classes, n_conditions)
+    expected = np.outer(fractions, observed.sum(axis=0))
+    factors = (expected + 1) / (observed + 1)  # one row more bounds the factor of an empty cell
+    return entries.weights * np.vecdot(factors[entries.classes], condition_weights)
+
+
 def choose_experts(
     training: TrainingSet,
     kernel: KernelSetting,
     folds: list[Fold],
     samples_by_fold: list[ScaledSamples],
     mixture: HeldOutPredictions,
+    use_missingness: bool,
 ) -> tuple[TunedSettings, HeldOutPredictions]:
     """Return the settings and their held-out predictions, given those of `predict_held_out`."""
     fractions, is_precise = training.class_fractions, mixture.conditions == PRECISE
@@ -147,6 +163,9 @@ def choose_experts(
 
     locations = [locate_samples(samples, training) for samples in samples_by_fold]
     condition_weights, information_loss = map(np.concatenate, zip(*locations, strict=True))
+    entry_weights = mixture.weights
+    if not use_missingness:
+        entry_weights = _balance_classes(mixture, condition_weights, fractions)
     fold_of_entry = np.repeat(range(len(folds)), [len(part.values) for part in samples_by_fold])
 
     def predict_entries(names: tuple[str, ...], is_selected: np.ndarray) -> FloatArray:
@@ -160,7 +179,7 @@ def choose_experts(
         return np.concatenate(ratios)
 
     def fit_entries(ratios: FloatArray, is_selected: np.ndarray) -> tuple[Pool, float]:
-        classes, weights = mixture.classes[is_selected], mixture.weights[is_selected]
+        classes, weights = mixture.classes[is_selected], entry_weights[is_selected]
         return fit_pool(ratios, condition_weights[is_selected], fractions, classes, weights)
 
     if len(training) <= MAX_SCREENED_ROW_COUNT:

@@ -19,10 +19,10 @@ from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.uncertainty.draws import DRAW_COUNT, PosteriorSampler, draw_latin_uniforms
 from wineclass.uncertainty.levels import UNKNOWN_LEVEL, encode_one_hot
 from wineclass.uncertainty.mixture import KernelSetting, build_kernels
-from wineclass.uncertainty.precision import iter_precisions
+from wineclass.uncertainty.precision import Precision, iter_precisions
 from wineclass.uncertainty.samples import MAX_TEMPORARY_SIZE, ScaledSamples, iter_chunks
 from wineclass.uncertainty.training import TrainingSet, select_stratified
-from wineclass.uncertainty.trees import BoostedTreesExpert, ExtraTreesExpert, RandomForestExpert
+from wineclass.uncertainty.trees import BoostedTreesExpert, ExtraTreesExpert
 
 # Limits on time.
 MAX_TRAINING_ROWS, MAX_FOLD_TRAINING_ROWS = 10_000, 3000
@@ -30,10 +30,15 @@ MAX_VALUE = 1e6  # keeps far outliers finite in single precision
 # Replaces a round kernel that is wider than the classes, whose draws would lie outside them.
 # Without it, the loss ratio of incomplete samples is about 0.015 higher on the 20 tables.
 NARROW_SETTING = KernelSetting("class-shaped", 0.6)
+# A sample is precise up to the first of these values of tr(Σ⁻¹ S), for the pooled covariance Σ and
+# its errors S. Its posterior is then its error distribution, and needs no mixture.
+PRECISE_RANGE = (0.1, 0.2)
 
 
 class Expert(Protocol):
     """A classifier of complete, exact rows."""
+
+    is_smooth: bool  # whether small errors barely change its average
 
     def __init__(self, X: FloatArray, y: IndexArray, weights: FloatArray, is_final: bool) -> None:
         """Fit. An expert that is not final serves only one fold, and may be smaller."""
@@ -45,11 +50,13 @@ class Expert(Protocol):
 class LogisticExpert:
     """Logistic regression, with scikit-learn's default penalty."""
 
+    is_smooth = True
+
     def __init__(self, X: FloatArray, y: IndexArray, weights: FloatArray, is_final: bool) -> None:
         self._coefficients, self._intercepts = _fit_logistic(X, y, weights, penalty=1.0)
 
     def predict_proba(self, X: FloatArray, strata: IndexArray | None) -> FloatArray:
-        return softmax(X @ self._coefficients + self._intercepts, axis=1)
+        return _compute_softmax(X @ self._coefficients + self._intercepts)
 
 
 class KernelExpert:
@@ -59,6 +66,7 @@ class KernelExpert:
     200 × 200 for each draw.
     """
 
+    is_smooth = True
     landmark_count, penalty = 200, 1 / 30
     mean_exponent = 1.5  # γ × the mean squared distance between landmarks
     min_eigenvalue = 1e-3  # smaller ones would amplify the rounding of single precision
@@ -85,7 +93,11 @@ class KernelExpert:
     def predict_proba(self, X: FloatArray, strata: IndexArray | None) -> FloatArray:
         chunks = np.array_split(X, len(X) // 256 + 1)  # so that the kernel matrix stays in cache
         logits = np.vstack([self._compute_kernel(chunk) @ self._coefficients for chunk in chunks])
-        return softmax(logits + self._intercepts, axis=1)
+        return _compute_softmax(logits + self._intercepts)
+
+
+def _compute_softmax(logits: FloatArray) -> FloatArray:
+    return softmax(np.asfortranarray(logits), axis=1)  # NumPy is slow along a short, inner axis
 
 
 def _fit_logistic(
@@ -113,7 +125,6 @@ class ExpertKind(NamedTuple):
 EXPERTS = {
     "extra trees": ExpertKind(ExtraTreesExpert),
     "oblique extra trees": ExpertKind(ExtraTreesExpert, is_oblique=True),
-    "random forest": ExpertKind(RandomForestExpert),
     "boosted trees": ExpertKind(BoostedTreesExpert),
     "logistic regression": ExpertKind(LogisticExpert),
     "kernel logistic regression": ExpertKind(KernelExpert),
@@ -137,10 +148,14 @@ class ExpertSet:
         is_varying = np.ptp(rows.values, axis=0)[order] > 0
         self._columns = order[is_varying] if is_varying.any() else order
         self._scale = np.sqrt(rows.total_variances)[self._columns]
-        self._discriminants = _compute_discriminants(training)[self._columns] * self._scale[:, None]
+        pooled = training.estimate_covariances(pooled=True)[0]
+        [(_, precision)] = iter_precisions(pooled, np.zeros((1, len(pooled.diagonal))))
+        [self._precision_diagonal] = precision.diagonal
+        discriminants = _compute_discriminants(training.scatter.means, precision)
+        self._discriminants = discriminants[self._columns] * self._scale[:, None]
 
         max_count = MAX_TRAINING_ROWS if is_final else MAX_FOLD_TRAINING_ROWS
-        subset, weights = select_stratified(rows.classes, rows.weights, max_count)
+        subset, weights = select_stratified(rows.classes, training.weights, max_count)
         # Rounded, because the trees break ties between splits by the last digits of the weights.
         weights = np.ceil(weights / weights.mean() * 1024 - 1e-6) / 1024
         y, levels, rng = rows.classes[subset], rows.observed.levels, np.random.default_rng(0)
@@ -158,20 +173,41 @@ class ExpertSet:
 
     def predict_proba(self, samples: ScaledSamples, posterior: FloatArray) -> FloatArray:
         """Return shape (n_samples, n_classes, n_experts), given the mixture's `posterior`."""
-        probabilities = np.empty((*posterior.shape, len(self._experts)))
-        is_exact = ~samples.measured_variances.any(axis=1)
+        probabilities = np.zeros((*posterior.shape, len(self._experts)))
+        imprecision = samples.measured_variances @ self._precision_diagonal
+        fractions = np.interp(
+            imprecision, PRECISE_RANGE, [0, 1]
+        )  # so that the result is continuous
         if samples.levels is not None:
-            is_exact &= (samples.levels != UNKNOWN_LEVEL).all(axis=1)
-        if is_exact.any():
-            exact = samples.take(is_exact)
-            probabilities[is_exact] = self._predict(self._encode(exact.values, exact.levels), None)
+            fractions[(samples.levels == UNKNOWN_LEVEL).any(axis=1)] = 1
         width = samples.values.shape[1] + len(self._training.level_columns)
         chunk_size = MAX_TEMPORARY_SIZE // (2 * DRAW_COUNT * width)
-        for rows in iter_chunks(np.flatnonzero(~is_exact), chunk_size):
-            probabilities[rows] = self._average_over_draws(samples.take(rows), posterior[rows])
+        for rows in iter_chunks(np.flatnonzero(fractions < 1), chunk_size):
+            means = self._average_over_errors(samples.take(rows))
+            probabilities[rows] += (1 - fractions[rows, None, None]) * means
+        for rows in iter_chunks(np.flatnonzero(fractions > 0), chunk_size):
+            means = self._average_over_posterior(samples.take(rows), posterior[rows])
+            probabilities[rows] += fractions[rows, None, None] * means
         return probabilities
 
-    def _average_over_draws(self, samples: ScaledSamples, posterior: FloatArray) -> FloatArray:
+    def _average_over_errors(self, samples: ScaledSamples) -> FloatArray:
+        """Serve precise samples. Only the trees get draws, since a split may be closer than an error."""
+        X = self._encode(samples.values, samples.levels)
+        if not samples.variances.any():
+            return self._predict(X, None)
+        strata, rows = np.indices((DRAW_COUNT, len(X))).reshape(2, -1)
+        values = samples.values[rows] - self._sampler.draw_errors(samples, strata, rows)
+        draws = self._encode(values, None if samples.levels is None else samples.levels[rows])
+        means = []
+        for name, expert in zip(self.names, self._experts, strict=True):
+            if expert.is_smooth:
+                means.append(expert.predict_proba(self._extend(X, name), None))
+            else:
+                by_draw = expert.predict_proba(self._extend(draws, name), strata)
+                means.append(by_draw.reshape(DRAW_COUNT, len(X), -1).mean(axis=0))
+        return np.dstack(means)
+
+    def _average_over_posterior(self, samples: ScaledSamples, posterior: FloatArray) -> FloatArray:
         draws, levels = self._sampler.draw(samples, posterior), None
         if samples.levels is not None:
             levels = self._training.level_frequencies.draw_unknown(
@@ -202,11 +238,9 @@ class ExpertSet:
         return np.hstack([X, X[:, : len(self._columns)] @ self._discriminants])
 
 
-def _compute_discriminants(training: TrainingSet) -> FloatArray:
+def _compute_discriminants(class_means: FloatArray, precision: Precision) -> FloatArray:
     """Return Fisher's discriminant directions, of shape (n_features, at most n_classes − 1)."""
-    pooled = training.estimate_covariances(pooled=True)[0]
-    [(_, precision)] = iter_precisions(pooled, np.zeros((1, len(pooled.diagonal))))
-    means = training.scatter.means - training.scatter.means.mean(axis=0)  # M
+    means = class_means - class_means.mean(axis=0)  # M
     # If M Σ⁻¹ M' has the eigenvector a, then Σ⁻¹ M' a solves Fisher's problem M' M w = λ Σ w.
     directions = precision.multiply(means)
     eigenvalues, axes = np.linalg.eigh(directions @ means.T)

@@ -254,9 +254,11 @@ def compute_log_sum(logs: FloatArray) -> tuple[FloatArray, IndexArray]:
     """Return each row's log Σ exp, and the index of its largest term. Overwrites `logs`."""
     largest = logs.argmax(axis=1)
     maxima = logs[np.arange(len(logs)), largest]
-    logs -= maxima[:, None]
+    terms = (
+        np.empty(logs.shape, np.float32) if logs.shape[1] >= MIN_SINGLE_PRECISION_TERMS else logs
+    )
     with np.errstate(over="ignore"):  # −∞ is clipped like any other negligible term
-        terms = logs.astype(np.float32) if logs.shape[1] >= MIN_SINGLE_PRECISION_TERMS else logs
+        np.subtract(logs, maxima[:, None], out=terms)
     np.exp(terms.clip(MIN_EXPONENT, 0, out=terms), out=terms)
     return maxima + np.log(terms.sum(axis=1), dtype=float), largest
 

@@ -182,6 +182,9 @@ def _impute_hot_deck(rows: TrainingSet) -> TrainingSet:
             mask = is_known[block]
             distances = mask @ donor_squares - 2 * (mask * rows.values[block]) @ donor_values
             distances = distances.round(9)  # so that ties remain ties in any units
+            # Rows without any value tie with every donor, and take them in turn.
+            turns = (np.arange(len(donors)) - block[:, None]) % len(donors)
+            distances = np.where(mask.any(axis=1, keepdims=True), distances, turns)
             for cells in iter_chunks(np.argwhere(is_recipient[block]), chunk_size):
                 row, feature = cells.T
                 nearest = (distances[row] + penalties[feature]).argmin(axis=1)
@@ -192,7 +195,7 @@ def _impute_hot_deck(rows: TrainingSet) -> TrainingSet:
         values=np.take_along_axis(rows.values, sources, axis=0),
         imputation_variances=np.broadcast_to(0.0, sources.shape),
         error_variances=np.take_along_axis(errors, sources, axis=0) if errors.any() else errors,
-        # A row without any value has no nearest row, so its weight passes to the rest of its class.
+        # A row without any value has no nearest row, so its kernel's weight passes to its class.
         weights=rows.weights * np.where(is_known.any(axis=1), 1, 1e-100),
     )
 

@@ -12,7 +12,7 @@ from wineclass.uncertainty.draws import DRAW_COUNT
 
 # Limits on time.
 MAX_LEAVES = 1000
-MAX_SPLIT_CANDIDATES = 40
+MAX_RANDOM_CANDIDATES, MAX_OPTIMAL_CANDIDATES = 40, 20  # features per split
 
 
 class Forest(NamedTuple):
@@ -54,30 +54,21 @@ class ExtraTreesExpert:
     Each stratum of draws has trees of its own, so a sample's draws together pass every tree once.
     """
 
+    is_smooth = False
     trees_per_stratum = 6
 
     def __init__(self, X: FloatArray, y: IndexArray, weights: FloatArray, is_final: bool) -> None:
         columns, rng = np.asfortranarray(X, np.float32), np.random.RandomState(0)
-        max_leaves = MAX_LEAVES if len(X) > 2 * MAX_LEAVES else None
-        trees = []
-        for _ in range(DRAW_COUNT * self.trees_per_stratum // (1 if is_final else 2)):
-            splitter, max_features, tree_weights = self._randomize_tree(X.shape[1], weights, rng)
-            tree = DecisionTreeClassifier(
-                criterion="entropy",
-                splitter=splitter,
-                max_features=max_features,
-                max_leaf_nodes=max_leaves,
-                random_state=rng,
-            )
-            trees.append(tree.fit(columns, y, tree_weights, check_input=False).tree_)
+        tree = DecisionTreeClassifier(
+            criterion="entropy",
+            splitter="random",
+            max_features=_count_candidates(X.shape[1], MAX_RANDOM_CANDIDATES),
+            max_leaf_nodes=MAX_LEAVES if len(X) > 2 * MAX_LEAVES else None,
+            random_state=rng,  # each fit advances it
+        )
+        tree_count = DRAW_COUNT * self.trees_per_stratum // (1 if is_final else 2)
+        trees = [tree.fit(columns, y, weights, check_input=False).tree_ for _ in range(tree_count)]
         self._forest = Forest.from_trees(trees, [tree.value[:, 0] for tree in trees])
-
-    def _randomize_tree(
-        self, n_features: int, weights: FloatArray, rng: np.random.RandomState
-    ) -> tuple[str, int, FloatArray]:
-        """Return one tree's splitter, its number of candidates per split, and its rows' weights."""
-        count = min(max(n_features / 2, 2), 3 * n_features**0.5, MAX_SPLIT_CANDIDATES, n_features)
-        return "random", int(count), weights
 
     def predict_proba(self, X: FloatArray, strata: IndexArray | None) -> FloatArray:
         forest, tree_count = self._forest, len(self._forest.roots)
@@ -90,62 +81,52 @@ class ExtraTreesExpert:
         return sums * (DRAW_COUNT / tree_count)
 
 
-class RandomForestExpert(ExtraTreesExpert):
-    """Optimal splits on bootstrap samples (Breiman 2001), which locate sharp thresholds."""
-
-    trees_per_stratum = 4
-
-    def _randomize_tree(
-        self, n_features: int, weights: FloatArray, rng: np.random.RandomState
-    ) -> tuple[str, int, FloatArray]:
-        repeats = np.bincount(rng.choice(len(weights), len(weights)), minlength=len(weights))
-        return "best", min(int(n_features**0.5), MAX_SPLIT_CANDIDATES // 2), weights * repeats
-
-
 class BoostedTreesExpert:
-    """Stochastic gradient boosting (Friedman 2002), with one tree per round for all classes."""
+    """Stochastic gradient boosting (Friedman 2002), whose optimal splits locate sharp thresholds.
 
-    round_count, learning_rate, depth, row_fraction, penalty = 60, 0.2, 4, 0.6, 1.0
-    feature_fraction, splitter, min_leaf = 0.5, "best", 1
+    One tree per round serves all classes. scikit-learn's boosting grows one per class, and its
+    faster, binned variant has no public trees for `Forest`.
+    """
+
+    is_smooth = False
+    round_count, learning_rate, depth, row_fraction = 60, 0.2, 4, 0.6
+    penalty = 1.0  # λ, as in XGBoost
+    min_curvature = 1e-3  # bounds the target of a row that is confidently wrong
 
     def __init__(self, X: FloatArray, y: IndexArray, weights: FloatArray, is_final: bool) -> None:
-        X, rng = np.asfortranarray(X, np.float32), np.random.RandomState(0)
-        targets = np.eye(y.max() + 1)[y]
-        self._intercepts = np.log(weights @ targets)
+        columns, rng = np.asfortranarray(X, np.float32), np.random.RandomState(0)
+        candidate_count = _count_candidates(X.shape[1], MAX_OPTIMAL_CANDIDATES)
+        tree = DecisionTreeRegressor(
+            max_depth=self.depth, max_features=candidate_count, random_state=rng
+        )
+        indicators = np.eye(y.max() + 1)[y]  # (n_rows, n_classes)
+        self._intercepts = np.log(weights @ indicators)
         logits = np.tile(self._intercepts, (len(X), 1))
-        n_features = X.shape[1]
-        max_features = int(min(max(n_features * self.feature_fraction, 2), 20, n_features))
+        # Each class's Newton step assumes that the others stay (Friedman 2001, equation 32).
+        step_size = self.learning_rate * (1 - 1 / logits.shape[1])
         trees, values = [], []
         for _ in range(self.round_count):
             probabilities = softmax(logits, axis=1)
-            residuals = targets - probabilities
-            curvatures = probabilities * (1 - probabilities)
-            row_curvatures = curvatures.sum(axis=1) + 1e-3
+            residuals = indicators - probabilities  # g, minus the gradient of the log-loss
+            curvatures = probabilities * (1 - probabilities)  # h, the diagonal of its Hessian
+            # The splits fit g / h with weights h, in which h is summed over the classes.
+            row_curvatures = curvatures.sum(axis=1) + self.min_curvature
+            targets = residuals / row_curvatures[:, None]
             is_sampled = rng.random(len(X)) < self.row_fraction
-            tree = DecisionTreeRegressor(
-                splitter=self.splitter,
-                max_depth=self.depth,
-                max_features=max_features,
-                random_state=rng,
-                min_weight_fraction_leaf=self.min_leaf / 100,
-            )
-            steps = residuals / row_curvatures[:, None]
-            tree.fit(
-                X,
-                steps[:, 1:] if steps.shape[1] == 2 else steps,
-                weights * row_curvatures * is_sampled,
-                check_input=False,
-            )
-            leaves = tree.apply(X, check_input=False)
-            sums = np.zeros((2, tree.tree_.node_count, targets.shape[1]))
-            np.add.at(sums[0], leaves, weights[:, None] * residuals)
-            np.add.at(sums[1], leaves, weights[:, None] * curvatures)
-            step = self.learning_rate * sums[0] / (sums[1] + self.penalty)
-            step *= 1 - 1 / targets.shape[1]
-            logits += step[leaves]
+            tree.fit(columns, targets, weights * row_curvatures * is_sampled, check_input=False)
+            # A leaf's value is Σ g / (Σ h + λ), over all of its rows.
+            leaves = tree.apply(columns, check_input=False)
+            leaf_weights = np.eye(tree.tree_.node_count)[:, leaves] * weights  # (n_nodes, n_rows)
+            steps = leaf_weights @ residuals / (leaf_weights @ curvatures + self.penalty)
+            logits += step_size * steps[leaves]
             trees.append(tree.tree_)
-            values.append(step)
+            values.append(step_size * steps)
         self._forest = Forest.from_trees(trees, values)
 
     def predict_proba(self, X: FloatArray, strata: IndexArray | None) -> FloatArray:
         return softmax(self._forest.sum_values(X) + self._intercepts, axis=1)
+
+
+def _count_candidates(n_features: int, max_count: int) -> int:
+    """Return how many features a split tries: half of them, but fewer of a wide table's."""
+    return int(min(max(n_features / 2, 2), 3 * n_features**0.5, max_count, n_features))
