@@ -24,12 +24,12 @@ def make_batch(seed, error=0.0, offset=(0, 0, 0), **counts):
     return wc.Dataset(pd.DataFrame(X, columns=["x", "y", "noise"]), labels, errors)
 
 
-KNOWN = make_batch(0, a=150, b=150, c=150)
+TRAINING = make_batch(0, a=150, b=150, c=150)
 
 
 @pytest.fixture(scope="module")
 def model():
-    return wc.fit_model(wc.Method("uncertainty"), KNOWN)
+    return wc.fit_model(wc.Method("uncertainty"), TRAINING)
 
 
 def covers(fractions, batch):
@@ -73,14 +73,14 @@ def repeat_scans(batch):
     ids=["mix", "errors", "assumed errors", "gaps", "replicates", "replicates without ids"],
 )
 def test_check_batch_allows_for_expected_differences(batch):
-    assert str(wc.check_batch(KNOWN, batch)) == "This batch resembles the training table."
+    assert str(wc.check_batch(TRAINING, batch)) == "This batch resembles the training table."
 
 
 def test_check_batch_needs_only_one_class_and_names_what_moved():
-    known, batch = make_batch(0, a=60), make_batch(1, offset=(0, -8, 0), a=30)
-    check = wc.check_batch(known, batch)
+    training, batch = make_batch(0, a=60), make_batch(1, offset=(0, -8, 0), a=30)
+    check = wc.check_batch(training, batch)
     assert (check.unexplained, check.shifts.index.tolist()) == (1, ["y"])
-    expected = (batch.X.mean() - known.X.mean()) / known.X.std(ddof=0)
+    expected = (batch.X.mean() - training.X.mean()) / training.X.std(ddof=0)
     assert_allclose(check.shifts, expected["y"])
     assert "adulterated, or the instrument or harvest" in check.describe(verifying=True)
     assert "measure 20 samples" in str(check)
@@ -90,9 +90,9 @@ def test_check_batch_ignores_what_preprocessing_removes():
     X = pd.DataFrame(
         np.random.default_rng(0).normal(size=(120, 6)), columns=map(str, range(900, 906))
     )
-    known, batch = wc.Dataset(X[:60], ["oil"] * 60), wc.Dataset(X[60:] + 5)
-    assert wc.check_batch(known, batch).has_failed
-    assert not wc.check_batch(known, batch, ["snv"]).has_failed
+    training, batch = wc.Dataset(X[:60], ["oil"] * 60), wc.Dataset(X[60:] + 5)
+    assert wc.check_batch(training, batch).has_failed
+    assert not wc.check_batch(training, batch, ["snv"]).has_failed
 
 
 def test_check_batch_fails_on_values_whose_square_overflows():
@@ -101,13 +101,13 @@ def test_check_batch_fails_on_values_whose_square_overflows():
 
 
 def test_check_batch_does_not_judge_single_rows():
-    check = wc.check_batch(KNOWN, make_batch(1, foreign=4))
+    check = wc.check_batch(TRAINING, make_batch(1, foreign=4))
     assert (check.unexplained, "too few samples" in str(check)) == (0, True)
 
 
 @pytest.mark.slow
 def test_intervals_widen_only_if_the_drift_affects_the_classes():
-    model = wc.fit_model(wc.Method("linear_discriminant"), KNOWN)
+    model = wc.fit_model(wc.Method("linear_discriminant"), TRAINING)
     widths = {}
     for name, offset in {"none": (0, 0, 0), "noise": (0, 0, 3), "x": (2, -4, 0)}.items():
         batch = make_batch(1, offset=offset, a=200, b=50, c=50)
@@ -126,7 +126,7 @@ def test_intervals_widen_only_if_the_drift_affects_the_classes():
 
 @pytest.mark.slow
 def test_controls_make_a_drifted_batch_precise_again():
-    model = wc.fit_model(wc.Method("neighbors"), KNOWN)
+    model = wc.fit_model(wc.Method("neighbors"), TRAINING)
     batch = make_batch(1, offset=(2, -8, 0), a=200, b=50, c=50)
     before, is_covered, widths = wc.estimate_class_fractions(model, batch), [], []
     for seed in range(2, 7):
@@ -169,7 +169,7 @@ def test_outliers_are_unknown_and_never_selected(model):
 
 @pytest.mark.slow
 def test_purity_interval_allows_for_foreign_samples_in_one_selection():
-    model = wc.fit_model(wc.Method("linear_discriminant"), KNOWN)
+    model = wc.fit_model(wc.Method("linear_discriminant"), TRAINING)
     batch = make_batch(1, a=300, b=60, foreign=60)
     with pytest.raises(wc.InputError, match="cannot be reached"):
         wc.select_by_purity(model, batch, "b", 0.9)
@@ -194,8 +194,29 @@ def test_selection_allows_for_foreign_samples_that_are_not_outliers(model, seed)
 
 
 @pytest.mark.slow
+def test_purity_interval_allows_for_a_foreign_class_that_passes_the_check():
+    """The 15 foreign samples are 5% of the batch, and 40% of the selection.
+
+    They overlap the class "b", so in some batches too few of them are atypical to be noticed.
+    """
+    model = wc.fit_model(wc.Method("linear_discriminant"), TRAINING)
+    is_covered, lower_ends = [], []
+    for seed in range(1, 11):
+        batch = make_batch(seed, a=125, b=22, c=125, near_b=15)
+        mix = wc.estimate_class_mix(model, batch)
+        if not mix.drift.check.has_failed:
+            selection = find_selection(mix, "b", threshold=0.5)
+            purity = np.mean(batch.labels[selection.mask] == "b")
+            is_covered.append(selection.purity_interval[0] <= purity)
+            lower_ends.append(find_selection(mix, "c", threshold=0.5).purity_interval[0])
+    assert len(is_covered) >= 5
+    assert np.mean(is_covered) > 0.7
+    assert np.median(lower_ends) > 0.85  # the other selections stay narrow
+
+
+@pytest.mark.slow
 def test_drift_in_an_irrelevant_feature_does_not_prevent_a_selection():
-    model = wc.fit_model(wc.Method("linear_discriminant"), KNOWN)
+    model = wc.fit_model(wc.Method("linear_discriminant"), TRAINING)
     batch = make_batch(1, offset=(0, 0, 3), a=200, b=100, c=100)
     selection = wc.select_by_purity(model, batch, "b", 0.9)
     assert selection.mix.drift.check.has_failed
@@ -205,7 +226,7 @@ def test_drift_in_an_irrelevant_feature_does_not_prevent_a_selection():
 
 @pytest.mark.slow
 def test_fractions_allow_for_a_foreign_class_that_differs_in_an_irrelevant_feature():
-    model = wc.fit_model(wc.Method("linear_discriminant"), KNOWN)
+    model = wc.fit_model(wc.Method("linear_discriminant"), TRAINING)
     batch = make_batch(1, a=200, b=200, c=200)
     offsets = np.repeat([0, 8, 0], [200, 150, 250])  # 150 of the 200 "b" become a foreign class
     batch = wc.Dataset(batch.X.assign(noise=batch.X["noise"] + offsets))

@@ -93,6 +93,36 @@ def test_class_mix_intervals_cover_with_miscalibrated_probabilities(monkeypatch)
     assert (np.mean(purities, axis=0) > [0.89, 0.93]).all()
 
 
+@pytest.mark.slow
+def test_intervals_cover_the_rates_of_a_small_batch(monkeypatch):
+    """The held-out rows fix the expected rates, so the scatter of 60 samples dominates."""
+    monkeypatch.setattr(label_shift, "DRAW_COUNT", 200)
+    rng = np.random.default_rng(0)
+
+    def draw_rows(count):
+        labels = rng.integers(2, size=count)
+        log_odds = SEPARATION * rng.normal(SEPARATION * (labels - 0.5))
+        return softmax(np.outer(log_odds, [0, 1]), axis=1), labels
+
+    is_covered = []
+    for _ in range(150):
+        rows = Holdout(*draw_rows(600), np.ones(600), np.arange(600), np.zeros(600, bool))
+        probabilities, labels = draw_rows(60)
+        mix = ClassMix([0, 1], rows, Predictions(probabilities, np.arange(60), np.zeros(60, bool)))
+        _, interval = mix.estimate_precision(rows.probabilities.argmax(axis=1), np.ones(600, bool))
+        selection = find_selection(mix, 1, threshold=0.5)
+        rates = [
+            np.mean(probabilities.argmax(axis=1) == labels),
+            np.mean(labels[selection.mask] == 1),
+            np.mean(selection.mask[labels == 1]),
+        ]
+        low, high = np.transpose(
+            [interval, selection.purity_interval, selection.completeness_interval]
+        )
+        is_covered.append((low <= rates) & (rates <= high))
+    assert_allclose(np.mean(is_covered, axis=0), 0.95, atol=0.04)  # the standard error is 0.018
+
+
 def test_class_mix_uninformative_model_gives_wide_intervals(samples):
     model = wc.fit_model(wc.Method("majority_class"), make_catalogue(200, 0.5))
     _, low, high = wc.estimate_class_fractions(model, samples).loc["QSO"]

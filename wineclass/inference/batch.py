@@ -20,7 +20,7 @@ from wineclass.models.model import Model
 from wineclass.models.screening import describe_shifted_features
 from wineclass.models.storage import is_model_path
 
-MAX_RECORDED_ROWS = 1000
+MAX_RECORDED_ROWS = 1000  # the longest table that a report lists whole
 AUTHENTIC_CLASS = "authentic"
 UNKNOWN_TEXT = "that is unknown (outliers that match no class)"
 

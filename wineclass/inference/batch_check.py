@@ -32,7 +32,7 @@ CRITICAL_VALUE = 3.5
 # The features that hold this fraction of a forest's importance count as separating the classes.
 RELEVANT_IMPORTANCE = 0.8
 MIN_NAMED_SHIFT = 0.5  # in standard deviations: Cohen's "medium" effect
-MAX_NAMED_FEATURES = 3
+MAX_NAMED_FEATURES = 3  # keeps a finding to one sentence; it affects no estimate
 # A conformal p-value needs 19 rows to reach 0.05, and each class needs one in each of five folds.
 MIN_CONTROL_COUNT, MIN_CONTROLS_PER_CLASS = 20, 5
 
@@ -51,8 +51,8 @@ class BatchCheck:
     relevant_drift : float
         The same in the features that separate the classes. Intervals widen with this.
     p_values : Series
-        If the check has failed, the p-value of each compared sample, indexed by its row number. It
-        is small where the samples are denser than the mix, and uniform if the mix explains them.
+        The p-value of each compared sample, indexed by its row number. It is small where the
+        samples are denser than the mix, and uniform if the mix explains them.
     shifts : Series
         The features whose mean has moved, in standard deviations of the mix, the largest first.
     sample_count : int
@@ -182,7 +182,7 @@ def check_batch(data: Dataset, samples: Dataset, preprocessing: Sequence[str] = 
         return passed
     overall = _compare_tables(_draw_reference(data, ~is_control, rng), samples, preprocessing, rng)
     if not overall.unexplained:
-        return passed
+        return replace(passed, p_values=pd.Series(overall.p_values, rows))
 
     features = _find_relevant_features(overall.X, overall.class_indices, rng)
     relevant = _measure_difference(
@@ -196,7 +196,7 @@ def check_batch(data: Dataset, samples: Dataset, preprocessing: Sequence[str] = 
         reference = _draw_reference(data, is_control | ~has_controls, rng)
         from_controls = _compare_tables(reference, samples, preprocessing, rng)
         remaining = min(drift, from_controls, key=attrgetter("unexplained"))
-    p_values = pd.Series(remaining.p_values, rows) if remaining.unexplained else passed.p_values
+    p_values = pd.Series(remaining.p_values, rows)
     shifts = _compute_shifts(overall.X, overall.weights, overall.X_samples)
     return BatchCheck(
         remaining.unexplained, drift.unexplained, relevant.unexplained, p_values, shifts, *counts

@@ -1,4 +1,7 @@
-"""Giving training rows the larger errors and the missing values of a batch of samples."""
+"""Giving training rows the larger errors and the missing values of a batch of samples.
+
+Without this, a noisier batch fails the batch check, and its class fractions are biased.
+"""
 
 from copy import replace
 

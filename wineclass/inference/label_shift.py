@@ -188,8 +188,17 @@ class ClassMix:
         joint_draws = self.draws[:, :, None] * rate_draws
         precision = np.trace(joint) / max(joint.sum(), np.finfo(float).tiny)
         draws = np.trace(joint_draws, axis1=1, axis2=2) / joint_draws.sum(axis=(1, 2))
+        draws = self.draw_batch_rates(draws, joint.sum())
         low, high = widen_interval(*compute_interval(precision, draws), self.drift.unexplained)
         return float(precision), (float(low), float(high))
+
+    def draw_batch_rates(self, rate_draws: FloatArray, fractions: FloatArray | float) -> FloatArray:
+        """Return draws of the rate that is observed in `fractions` of this batch's specimens.
+
+        `rate_draws` are draws of its expected value, around which few specimens scatter binomially.
+        """
+        counts = np.maximum(np.rint(fractions * self.samples.specimen_count), 1).astype(int)
+        return np.random.default_rng(0).binomial(counts, rate_draws.clip(0, 1)) / counts
 
     def _solve_moments(self, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
         """Return the fractions among the known classes, and their draws (steps 3 to 5)."""

@@ -1,4 +1,8 @@
-"""Whether a training table resembles the samples, and the accuracy to expect on them."""
+"""Whether a training table resembles the samples, and the accuracy to expect on them.
+
+The comparison of single features reports what the batch check does not: errors and missing values,
+which it allows for, and samples outside the training range that are too few to fail it.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -11,7 +15,7 @@ from wineclass.core.text import join_truncated, quote_text
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
 from wineclass.data.errors import with_errors
-from wineclass.inference.batch_check import BatchCheck
+from wineclass.inference.batch_check import MAX_NAMED_FEATURES, BatchCheck
 from wineclass.inference.degradation import get_errors
 from wineclass.inference.fractions import (
     compute_mix_weights,
@@ -25,7 +29,8 @@ from wineclass.models.model import Model
 
 # The smallest differences that get a sentence. They affect no estimate.
 MIN_OUTSIDE_FRACTION, MIN_ERROR_RATIO, MIN_MISSING_EXCESS = 0.02, 1.5, 0.1
-FALSE_WARNING_RATE = 0.01  # for each kind of difference, over all features
+FALSE_WARNING_RATE = 0.01  # for each kind, over all features: about that of the batch check
+OUTSIDE_MARGIN = 2  # in stated errors, which noise alone exceeds on one side in 2% of the values
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +51,7 @@ class Representativeness:
     accuracy : float
         The expected accuracy of the model's predictions, at the samples' errors and class mix.
     accuracy_interval : tuple of (float, float)
-        Its 95% interval, which allows for any drift.
+        The 95% interval of this batch's accuracy, which allows for its size and for any drift.
     training_accuracy : float
         The same at the training table's errors.
     clear_precision : float or None
@@ -193,7 +198,7 @@ def _compare_features(training: Dataset, weights: FloatArray, samples: Dataset) 
             np.where(errors > 0, errors, np.nan), row_weights
         )
         columns[f"{name}_missing"] = row_weights @ data.X.isna().to_numpy()
-    margins = 2 * np.nan_to_num(get_errors(samples))
+    margins = OUTSIDE_MARGIN * np.nan_to_num(get_errors(samples))
     limits = 0 if samples.limits is None else samples.limits.to_numpy()
     is_below = (samples.X + margins < training.X.min()) & (limits <= 0)
     is_above = (samples.X - margins > training.X.max()) & (limits >= 0)
@@ -243,7 +248,7 @@ def _describe_differences(
     ]
 
 
-def _list_features(values: pd.Series, template: str, max_count: int = 3) -> str:
-    largest = values.nlargest(max_count).items()
+def _list_features(values: pd.Series, template: str) -> str:
+    largest = values.nlargest(MAX_NAMED_FEATURES).items()
     names = [f"{quote_text(name)} ({template.format(value)})" for name, value in largest]
     return join_truncated(names, len(values))

@@ -9,7 +9,9 @@ from wineclass.core.validation import FloatArray
 from wineclass.uncertainty.class_model import CrossValidatedModels, Deviations
 from wineclass.uncertainty.samples import ScaledSamples
 
-LEADING_VARIANCE = 0.99  # of the class, in the components of the score distance
+# The fraction of a class's variance in the components of the score distance. It only splits the
+# distance for the acceptance plot, and affects no p-value.
+LEADING_VARIANCE = 0.99
 
 
 class ResidualModel:

@@ -28,8 +28,9 @@ from wineclass.models.model import Model
 THRESHOLD_COUNT = 200  # steps of half a percentage point in completeness
 # More than for the fractions, because a chosen threshold tends to lie just above a contaminant.
 PSEUDO_COUNT = 1.5
-# Samples below this p-value of the batch check are flagged. 0.05 and 0.2 give similar purities.
-FLAG_LEVEL = 0.1
+# Samples below this p-value of the batch check are flagged. With a class left out of the tables of
+# docs/batches.md, 0.1 left more selections below their interval, and 0.3 did no better.
+FLAG_LEVEL = 0.2
 # With a class left out of three real tables, the check flagged about half of its selected samples.
 DETECTION_RATE = 0.5
 
@@ -54,7 +55,7 @@ class Selection:
         The estimated fraction of selected samples that belong to the class (precision), and of
         the class's samples that are selected (recall).
     purity_interval, completeness_interval : tuple of (float, float)
-        Their 95% intervals, which allow for any drift.
+        Their 95% intervals for this batch, which allow for its size and for any drift.
     curve : DataFrame
         The result of `compute_purity_curve`.
     mix : ClassMix
@@ -237,6 +238,7 @@ def compute_purity_curve(
     is_any = selected_fractions > 0
     mean_scores = np.divide(score_sums, selected_fractions, np.zeros_like(score_sums), where=is_any)
     purity = np.minimum(purity_draws.mean(axis=0), mean_scores)
+    purity_draws = mix.draw_batch_rates(purity_draws, selected_fractions)
     purity_low, purity_high = compute_interval(purity, purity_draws)
 
     # A foreign class gathers in the selection of the class that it resembles.
@@ -245,12 +247,12 @@ def compute_purity_curve(
     unexplained = np.maximum(mix.drift.unexplained, foreign_high)
     purity_low, purity_high = widen_interval(purity_low, purity_high, unexplained)
 
-    # A class loses the members that are outliers by chance. Their rate has Jeffreys' interval.
+    # A class loses the members that are outliers by chance.
     inlier_rate = 1 - mix.chance_outlier_rate
     completeness = inlier_rate * rates[index]
-    counts = mix.samples.specimen_count * np.array([inlier_rate, 1 - inlier_rate]) + 0.5
-    inlier_draws = np.random.default_rng(0).beta(counts[0], counts[1], (len(rate_draws), 1))
-    low, high = compute_interval(completeness, inlier_draws * rate_draws[:, index])
+    class_fraction = mix.draws[:, index].mean()
+    completeness_draws = mix.draw_batch_rates(inlier_rate * rate_draws[:, index], class_fraction)
+    low, high = compute_interval(completeness, completeness_draws)
     completeness_low, completeness_high = widen_interval(low, high, mix.drift.unexplained)
     return pd.DataFrame(
         {
@@ -274,7 +276,7 @@ def _estimate_foreign_fractions(
     The estimate is Storey's (2002): the excess of small p-values among the selected samples.
     """
     check = mix.drift.check
-    if check is None or not check.has_failed:
+    if check is None:
         return np.zeros(len(thresholds)), np.zeros(len(thresholds))
     checked = mix.samples.take(check.p_values.index)
     is_flagged = check.p_values.to_numpy()[~checked.is_outlier] < FLAG_LEVEL
@@ -289,6 +291,10 @@ def _estimate_foreign_fractions(
     # Drift that does not affect the classes raises the rate outside the selection as well.
     expected_rates = np.maximum(FLAG_LEVEL, rates[1] - mix.drift.unexplained)
     excess = (rates[0] - expected_rates).clip(0)
+    if not check.has_failed:
+        # A foreign class can be too small to fail the check, and still be half of one selection.
+        # The excess may also be chance, so it widens the interval and leaves the estimate.
+        return np.zeros(len(thresholds)), (excess / DETECTION_RATE).clip(max=1)
     high = (excess + ndtri(0.95) * standard_errors) / DETECTION_RATE
     return excess / (1 - FLAG_LEVEL), high.clip(max=1)
 

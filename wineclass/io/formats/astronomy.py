@@ -72,7 +72,11 @@ def read_fits(source: Input) -> Table:
 
 
 def _decode_fits_column(stored: np.ndarray, column: Any) -> pa.Array:
-    """Apply TNULL, TSCAL and TZERO to a chunk. astropy does so only for a whole table."""
+    """Apply TNULL, TSCAL and TZERO to a chunk.
+
+    `Table.read` of astropy 8.0 holds or maps the whole table, returns a scaled TNULL as a number
+    and an undefined logical as False, and fails on a column of width 0.
+    """
     code, scale, zero = column.format.format, column.bscale or 1, column.bzero or 0
     if code in "PQX" or not stored.nbytes:  # variable-length arrays, bit fields, or a width of 0
         return pa.nulls(len(stored), pa.list_(pa.null()))

@@ -159,7 +159,10 @@ def _open_xlsx(file: BinaryIO, schema: pa.Schema) -> Iterator[WriteChunk]:
 
 @contextmanager
 def _open_fits(file: BinaryIO, schema: pa.Schema) -> Iterator[WriteChunk]:
-    """Spool the chunks to disk, because the header states the row count and the text widths."""
+    """Spool the chunks to disk, because the header states the row count and the text widths.
+
+    astropy cannot append rows. For three million it took 1.2 GB and 5 s, against 40 MB and 1.2 s.
+    """
     from astropy.io import fits
 
     row_count, widths, has_nulls = 0, [1] * len(schema), [False] * len(schema)
@@ -228,7 +231,10 @@ def _encode_fits_column(column: pa.Array, width: int) -> np.ndarray:
 
 @contextmanager
 def _open_ecsv(file: BinaryIO, schema: pa.Schema) -> Iterator[WriteChunk]:
-    """Write the header with astropy, and the rows with Arrow, which quotes all text."""
+    """Write the header with astropy, and the rows with Arrow, which quotes all text.
+
+    astropy cannot append rows, and took 1.3 s for 100,000 of them, against 0.2 s.
+    """
     from astropy.table import Table
 
     def write_chunk(table: pa.Table) -> None:
@@ -249,7 +255,10 @@ def _open_ecsv(file: BinaryIO, schema: pa.Schema) -> Iterator[WriteChunk]:
 
 @contextmanager
 def _open_votable(file: BinaryIO, schema: pa.Schema) -> Iterator[WriteChunk]:
-    """Write TABLEDATA with Arrow: astropy would hold all rows, and format them one by one."""
+    """Write TABLEDATA with Arrow.
+
+    astropy cannot append rows, and took 4.7 s for 100,000 of them, against 0.2 s.
+    """
 
     def write_chunk(table: pa.Table) -> None:
         cells = map(_encode_votable_column, table.cast(schema))
