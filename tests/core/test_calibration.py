@@ -14,7 +14,7 @@ def test_fit_pool_reaches_minimum():
 
     def compute_loss(vector):
         logs = log_softmax(log_ratios @ vector[:2] + vector[2:] + np.log(fractions), axis=1)
-        return PENALTY * ((vector - np.eye(5)[0]) ** 2).sum() - logs[np.arange(300), y].sum()
+        return PENALTY * ((vector - [0.5, 0.5, 0, 0, 0]) ** 2).sum() - logs[np.arange(300), y].sum()
 
     vector = np.append(pool.weights, pool.offsets)
     assert loss == pytest.approx(compute_loss(vector))

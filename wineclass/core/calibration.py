@@ -12,7 +12,7 @@ from scipy.special import log_softmax
 from wineclass.core.validation import FloatArray, IndexArray
 
 # In nats: a Gaussian prior with standard deviation 0.41 on each weight and offset, centered on the
-# first model alone. It was chosen on the 20 tables of docs/uncertainty.md.
+# plain geometric mean of the models. It was chosen on the 20 tables of docs/uncertainty.md.
 PENALTY = 3.0
 
 
@@ -58,7 +58,7 @@ def fit_pool(
     """
     _, n_classes, n_models = log_ratios.shape
     initial = np.zeros((condition_weights.shape[1], n_models + n_classes))  # a row is (w, b)
-    initial[:, 0] = 1
+    initial[:, :n_models] = 1 / n_models
     targets = np.eye(n_classes)[classes] * weights[:, None]
 
     def make_pool(parameters: FloatArray) -> Pool:

@@ -63,11 +63,11 @@ class KernelExpert:
     """Logistic regression on Nyström features of the kernel exp(−γ |x − l|²), for landmarks l.
 
     The Nyström map and the coefficients are multiplied into one matrix, which saves a product of
-    200 × 200 for each draw.
+    128 × 128 for each draw.
     """
 
     is_smooth = True
-    landmark_count, penalty = 200, 1 / 30
+    landmark_count, penalty = 128, 1 / 30
     mean_exponent = 1.5  # γ × the mean squared distance between landmarks
     min_eigenvalue = 1e-3  # smaller ones would amplify the rounding of single precision
 
@@ -191,7 +191,7 @@ class ExpertSet:
         return probabilities
 
     def _average_over_errors(self, samples: ScaledSamples) -> FloatArray:
-        """Serve precise samples. Only the trees get draws, since a split may be closer than an error."""
+        """Serve precise samples. Only trees get draws: a split may be closer than an error."""
         X = self._encode(samples.values, samples.levels)
         if not samples.variances.any():
             return self._predict(X, None)
