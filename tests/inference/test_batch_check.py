@@ -215,6 +215,18 @@ def test_purity_interval_allows_for_a_foreign_class_that_passes_the_check():
 
 
 @pytest.mark.slow
+def test_completeness_falls_if_drifted_members_miss_the_threshold():
+    model = wc.fit_model(wc.Method("linear_discriminant"), TRAINING)
+    members, others = make_batch(1, b=150), make_batch(2, a=150)
+    members = members.X.assign(x=2.6 + (members.X["x"] - 4) / 4)  # all close to the boundary
+    batch = wc.Dataset(pd.concat([members, others.X], ignore_index=True))
+    selection = find_selection(wc.estimate_class_mix(model, batch), "b", threshold=0.99)
+    completeness = selection.mask[:150].mean()
+    assert selection.completeness_interval[0] <= completeness < 0.2
+    assert_allclose(selection.completeness, completeness, atol=0.05)
+
+
+@pytest.mark.slow
 def test_drift_in_an_irrelevant_feature_does_not_prevent_a_selection():
     model = wc.fit_model(wc.Method("linear_discriminant"), TRAINING)
     batch = make_batch(1, offset=(0, 0, 3), a=200, b=100, c=100)

@@ -250,8 +250,14 @@ def compute_purity_curve(
     # A class loses the members that are outliers by chance.
     inlier_rate = 1 - mix.chance_outlier_rate
     completeness = inlier_rate * rates[index]
-    class_fraction = mix.draws[:, index].mean()
-    completeness_draws = mix.draw_batch_rates(inlier_rate * rate_draws[:, index], class_fraction)
+    fraction_draws = mix.draws[:, [index]].clip(np.finfo(float).eps)
+    completeness_draws = inlier_rate * rate_draws[:, index]
+    completeness_draws = mix.draw_batch_rates(completeness_draws, fraction_draws.mean())
+    # Drifted members can pass far less often than held-out rows do. Whatever the drift,
+    # completeness × the class's fraction ≤ the selected fraction.
+    fraction = max(mix.fractions["fraction"].iloc[index], np.finfo(float).eps)
+    completeness = np.minimum(completeness, selected_fractions / fraction)
+    completeness_draws = np.minimum(completeness_draws, selected_fractions / fraction_draws)
     low, high = compute_interval(completeness, completeness_draws)
     completeness_low, completeness_high = widen_interval(low, high, mix.drift.unexplained)
     return pd.DataFrame(
