@@ -73,13 +73,12 @@ def test_astronomer_selects_by_color_and_reloads(visitor, tmp_path):
     visitor.open_view("Derived features")
     get_button(visitor, "Add adjacent colors").click()
     get_button(visitor, "Use only derived ones").click()
-    expect(visitor.page.locator(".wc-note")).to_contain_text("In use: “u_g”, “g_r”.")
+    expect(visitor.page.locator(".wc-note")).to_contain_text("In use: “u − g”, “g − r”.")
 
     visitor.open_page("New samples")
     visitor.select_option("Method", "Linear discriminant")
-    targets = table[200:].drop(columns="class").assign(ra=np.arange(400) / 7)
+    targets = table[200:].drop(columns="class").assign(ra=np.arange(400) / 7, dec=-5.5)
     upload_table(visitor, targets, tmp_path / "targets.csv")
-    visitor.select_option("Kept columns", "add ra")
     visitor.open_view("Selection")
     expect_summary(visitor, "samples are selected")
     visitor.wait_until_idle()
@@ -94,5 +93,5 @@ def test_astronomer_selects_by_color_and_reloads(visitor, tmp_path):
     expect_summary(visitor, after)
     content = visitor.download_file(get_button(visitor, "Download the selection"))
     selected = pd.read_csv(io.BytesIO(content), index_col="id")
-    assert f" {len(selected)} samples are selected" in after
+    assert after.startswith(f"{len(selected)} samples are selected")
     np.testing.assert_allclose(selected["ra"], targets.set_index("id")["ra"][selected.index], 1e-5)

@@ -181,7 +181,7 @@ def test_classify_reports_drift_and_takes_controls():
     later.drop(later.index[::4]).drop(columns="Cultivar").to_csv("later.csv", index=False)
     line = "known.csv later.csv --method linear_discriminant --report report.html"
     assert classify(line).stderr.count("(moved: “Hue” by +") == 1
-    assert 'class="headline problem">This batch differs' in Path("report.html").read_text("utf-8")
+    assert 'class="caution">This batch differs' in Path("report.html").read_text("utf-8")
     assert "resembles the 23 controls" in classify(f"{line} --controls controls.csv").stderr
     assert "controls.csv (SHA-256 " in Path("report.html").read_text("utf-8")
     assert "one of the inputs" in classify(f"{line} --controls controls.csv -o controls.csv").stderr

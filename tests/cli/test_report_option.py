@@ -60,9 +60,9 @@ def test_classify_report_identifies_inputs_and_settings():
         assert facts[title.capitalize()].startswith(name)
     assert facts["Steps"] == "Put “a” on a log₁₀ scale. Drop “c”."
     assert (facts["Seed"], facts["Preprocessing"]) == ("7", "normalize")
-    assert facts["Priors"] == "setosa 0.5, versicolor 0.25, virginica 0.25"
+    assert facts["Priors"] == "setosa 50.0%, versicolor 25.0%, virginica 25.0%"
     assert facts["Assumed error"].startswith("2%")
-    assert facts["Accuracy"].startswith(f"{wc.load_model('m.wcm').scores['accuracy']:.1%}")
+    assert f"cross-validation is {wc.load_model('m.wcm').scores['accuracy']:.1%}" in page
     assert "<td>5.125\xa0±0.1</td><td>3.5\xa0±0.07</td><td>&lt;0.3</td>" in page
     assert "<td>missing</td>" in page
 
@@ -76,7 +76,11 @@ def test_classify_report_covers_every_chunk(monkeypatch):
     assert facts["Samples"] == "many.csv, 75 rows"
     assert facts["SHA-256 of the samples"] == compute_checksum("many.csv")
     assert f"{len(output)} samples are selected" in page
-    assert page.count("<td>yes</td>") == len(output) > 20
+    listed = re.findall(
+        r"<tr[^>]*><td>(\d+)<", page.partition("<h2>Results")[2].partition("<h2>")[0]
+    )
+    assert listed == output["row"].astype(str).tolist()
+    assert len(output) > 20
     assert "Class fractions" in page
 
 
@@ -85,7 +89,7 @@ def test_verify_report_shows_results_and_validation():
     page, facts = read_report("verify known.csv new.csv --claim setosa --per-sample --alpha 0.1")
     assert facts["SHA-256 of the samples"] == compute_checksum("new.csv")
     assert facts["Significance level"] == "0.1"
-    assert "<td>A</td><td>setosa</td><td>yes</td><td>consistent</td>" in page
+    assert "<td>A</td><td>setosa</td><td>accepted</td><td class=long>consistent;" in page
     expected = ["Claims of setosa", "B, claimed as setosa: other class", "Detection of blends"]
     assert re.findall("<figcaption>(.+?)<", page) == expected
     expected = wc.cross_validate_claims(ClaimVerifier(wc.read_table("known.csv")), 0.1).classes

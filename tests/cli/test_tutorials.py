@@ -45,6 +45,7 @@ def test_catalogue_tutorial_selects_quasars():
     run_tutorial("catalogues.md")
     selected = Table.read("selected.fits")
     assert len(selected) > 150
+    assert {"ra", "dec", "r"} <= set(selected.colnames)
     true_classes = wc.load_catalogue("samples").extra_columns["true_class"]
     assert (true_classes[selected["source_id"].astype(int).tolist()] == "QSO").mean() > 0.85
     assert f"{len(selected)} samples are selected" in Path("report.html").read_text("utf-8")

@@ -113,6 +113,8 @@ def test_build_adjacent_expressions_needs_two_features():
 
 
 def test_build_adjacent_expressions():
-    assert build_adjacent_expressions(["u", "g", "r"]) == {"u_g": "u - g", "g_r": "g - r"}
+    assert build_adjacent_expressions(["u", "g", "r"]) == {"u − g": "u - g", "g − r": "g - r"}
+    assert build_adjacent_expressions(["u_mag", "g_mag"]) == {"u − g": "u_mag - g_mag"}
+    assert list(build_adjacent_expressions(["mag_1", "mag_2"])) == ["mag_1 − mag_2"]
     ratios = build_adjacent_expressions(["Ca", "Mg (ppm)"], "ratio")
-    assert ratios == {"Ca_over_Mg (ppm)": "Ca / `Mg (ppm)`"}
+    assert ratios == {"Ca / Mg (ppm)": "Ca / `Mg (ppm)`"}

@@ -56,7 +56,10 @@ def test_classify_file_matches_assess(wine, unknown, tmp_path):
     output = pd.read_csv(tmp_path / "out.csv", dtype={"id": str}).set_index("id")
     assert output.pop("missing_values").isna().all()
     pd.testing.assert_frame_equal(output, expected, check_dtype=False, check_categorical=False)
-    assert record.predicted == expected["predicted"].value_counts().to_dict()
+    assert (
+        record.predicted
+        == expected.query("verdict != 'none'")["predicted"].value_counts().to_dict()
+    )
     assert len(fractions) > 5
     assert (fractions, fractions[-1]) == (sorted(fractions), 1)
 

@@ -31,13 +31,13 @@ NOISE = np.random.default_rng(0).bytes(5000)
         (NOISE, {}, "binary file in an unknown format"),
         (b"\0\1\2\3" * 100, {}, "binary file in an unknown format"),
         (GOOD.encode("utf-16-le"), {"encoding": "utf-8"}, "not text"),
-        (b"%PDF-1.7\n" + NOISE, {"name": "t.xlsx"}, "it is a PDF document"),
+        (b"%PDF-1.7\n" + NOISE, {"name": "t.xlsx"}, "t.xlsx is a PDF document"),
         (b"PEPE2D constant interval DataSet file" + NOISE, {"name": "t.sp"}, "PerkinElmer"),
-        (b"\x89HDF\r\n" + NOISE, {"name": "t.h5"}, "it is an HDF5"),
+        (b"\x89HDF\r\n" + NOISE, {"name": "t.h5"}, "t.h5 is an HDF5"),
         (lzma.compress(GOOD.encode()), {"name": "t.xz"}, "unpack it first"),
-        ("<html><table><tr><td>1.5</td></tr></table></html>", {"name": "t.xls"}, "it is HTML"),
+        ("<html><table><tr><td>1.5</td></tr></table></html>", {"name": "t.xls"}, "t.xls is HTML"),
         ('<?xml version="1.0"?><mzML/>', {"name": "t.xml"}, "XML other than VOTable"),
-        ('[{"x": 1.5}]', {"name": "t.json"}, "it is JSON"),
+        ('[{"x": 1.5}]', {"name": "t.json"}, "t.json is JSON"),
         (NOISE, {"name": "t.xlsx"}, "damaged"),
         (NOISE, {"name": "t.parquet"}, "damaged"),
         *((GOOD, {"name": f"t.{s}"}, "damaged") for s in ("arff", "zip")),
@@ -68,7 +68,7 @@ NOISE = np.random.default_rng(0).bytes(5000)
 def test_read_table_error_names_file_and_cause(read, content, options, cause):
     with pytest.raises(InputError, match=cause) as caught:
         read(content, **options)
-    assert re.fullmatch(r"t\.\w+: [^\n]+\.", str(caught.value))
+    assert re.fullmatch(r"t\.\w+:? (?!it )[^\n]+\.", str(caught.value))
 
 
 def test_read_table_path_without_table(tmp_path):

@@ -76,7 +76,7 @@ def test_read_samples_by_position(read, row):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("Oleic acid,Sterols\n75,1800\n", "new.csv: it has no column “Iron”, which t.csv has"),
+        ("Oleic acid,Sterols\n75,1800\n", "new.csv has no column “Iron”, which t.csv has"),
         ("75,1,1800\n", "no row names its columns"),
         ("Oleic acid,Iron,Sterols\n" + "75,high,1800\n" * 3, r"“Iron” holds text .*\(row 2\)"),
     ],

@@ -37,7 +37,7 @@ def test_selection_follows_the_purity_and_the_dragged_threshold(user, samples):
     saved = pd.read_parquet(io.BytesIO(user.download_file(view.downloads["selection"])))
     assert saved["id"].tolist() == samples["id"][expected.mask].tolist()
     assert (saved["ra"] == 10.123456789).all()
-    assert "10.1234568" in user.get_content("selected")["table"]["rows"][0]
+    assert "10.12345679" in user.get_content("selected")["table"]["rows"][0]
     assert saved["adjusted_probability"].min() >= expected.threshold
     assert f"adjusted probability of {expected.threshold:.4g} or more" in view.summary.sentence
 
@@ -56,9 +56,8 @@ def test_controls_calibrate_a_shifted_batch(user, samples):
     shifted = samples.assign(f0=samples["f0"] + 30)
     user.upload_file("new.csv", shifted.drop(columns="class"))
     view = user.open_view("New samples", "Fractions")
-    assert view.summary.problem
-    assert "“f0” by +" in view.summary.sentence
-    assert "measure 20 samples" in view.summary.note
+    assert "“f0” by +" in view.summary.warning
+    assert "measure 20 samples" in view.summary.warning
 
     user.upload_file("no_labels.csv", shifted.drop(columns="class"), "controls")
     assert user.state.controls is None
@@ -69,7 +68,7 @@ def test_controls_calibrate_a_shifted_batch(user, samples):
     user.reload()
     assert len(user.state.controls) == 30
     user.click_button("remove_controls")
-    assert user.view.summary.problem
+    assert user.view.summary.warning
 
 
 def test_negative_prior_is_refused(user):
@@ -105,4 +104,4 @@ def test_estimated_priors_match_classify_file(user, samples):
     assert user.run_script()[0]["verdicts"].equals(verdicts)
     assert b"Classification of new.csv" in user.download_file(view.downloads["report"])
     view = user.open_view("New samples", "Selection")
-    assert b"purity" in user.download_file(view.downloads["report"])
+    assert b"<h1>Selection of kind 0 from new.csv" in user.download_file(view.downloads["report"])

@@ -5,7 +5,6 @@ import pytest
 
 import wineclass as wc
 from tests.ui.user import make_table
-from wineclass.ui.formatting import format_cells, format_claim_table
 from wineclass.ui.pages import VIEWS
 
 pytestmark = pytest.mark.slow
@@ -46,9 +45,9 @@ def test_claims_per_sample(user, table):
     user.upload_file(
         "new.csv", table.iloc[[0, 3, 6, 1]].assign(id=list("aabb")).drop(columns="class")
     )
-    view = user.set_controls(per_sample=True, claim="class kind 0")
+    view = user.set_controls(claim="class kind 0")
     assert user.get_numbers("claims")["replicates_disagree"].to_dict() == {"a": False, "b": True}
-    assert "The replicates of 1 disagree." in view.summary.sentence
+    assert "The replicates of 1 disagree." in view.summary.note
     assert user.run_script()[0]["record"].results.equals(user.get_numbers("claims"))
 
 
@@ -70,18 +69,22 @@ def test_claims_page_and_report_agree_on_incomplete_rows(user, table):
     view = user.upload_file("new.csv", samples)
     assert user.get_selected_label("claim") == "declared (column)"
     assert view.summary.sentence == (
-        "2 of 3 claims accepted, 1 on too few values to exclude a blend. Rejected: 1 as "
-        "“other class”. Not tested: 2 samples."
+        "2 of 3 claims accepted, 1 on too few values to exclude a blend. Not tested: 2 samples. "
+        "1 rejected: “e” (other class)."
     )
+    assert view.summary.highlight == "1 rejected: “e” (other class)."
     notes = " ".join(user.get_content("notes")["lines"])
     assert "“n.d.” is treated as missing" in notes
-    rows = format_cells(format_claim_table(results := user.get_numbers("claims")))
-    assert set(format_claim_table(results.assign(p_value=1e-6))["p-value"]) == {"<0.0001"}
-    assert rows[0][4:6] == ["", ""]
-    assert rows[4][2:5] == ["other class", "<0.0001", "kind 1"]
+    shown = user.get_content("claims")["table"]
+    assert [row[2] for row in shown["rows"]] == [
+        *("accepted", "not tested", "not tested", "accepted", "rejected")
+    ]
+    assert shown["severities"] == ["", "warning", "warning", "warning", "danger"]
+    assert shown["rows"][4][3:5] == ["other class: kind 1", "<0.0001"]
     report = user.download_file(view.downloads["report"]).decode().replace(" class=long", "")
-    for name, row in zip("abcde", rows, strict=True):
-        assert "</td><td>".join([name, *map(escape, row[:4])]) in report
+    positions = [report.index("</td><td>".join(map(escape, row[:5]))) for row in shown["rows"]]
+    assert min(positions) == positions[4] < report.index("SHA-256")
+    assert "<tr class=danger><td>e</td>" in report
 
 
 def test_detection_limits_use_the_errors_and_warn_of_small_classes(user, table):

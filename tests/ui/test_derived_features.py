@@ -43,7 +43,7 @@ def test_invalid_definition_is_marked_and_refused(user, table, definition, expec
 def test_adjacent_colors_are_replayed_on_samples(user, table):
     user.click_button("colors")
     user.click_button("only_derived")
-    assert user.state.data.features == ["f0_f1", "f1_f2"]
+    assert user.state.data.features == ["f0 − f1", "f1 − f2"]
     user.open_page("New samples", method="Linear discriminant")
     user.upload_file("new.csv", table[:3].drop(columns="class"))
     np.testing.assert_allclose(user.state.samples.error_covariances[0, 0], [0.25, -0.16])
@@ -71,15 +71,15 @@ def test_expression_is_added_only_once(user, table):
     assert "“color” already has this expression" in user.app.alert.text
     user.click_button("colors")
     user.click_button("colors")
-    assert user.state.data.features == ["f0", "f1", "f2", "color", "f1_f2"]
+    assert user.state.data.features == ["f0", "f1", "f2", "color", "f1 − f2"]
 
 
 def test_adjacent_colors_do_not_replace_a_definition(user, table):
-    user.set_controls(definition="f0_f1 = f0 * f1")
+    user.set_controls(definition="f0 − f1 = f0 * f1")
     user.click_button("add")
     user.click_button("colors")
-    assert "'f0_f1' exists" in user.app.alert.text
-    assert user.state.training.derived_features == (("f0_f1", "f0 * f1"),)
+    assert "'f0 − f1' exists" in user.app.alert.text
+    assert user.state.training.derived_features == (("f0 − f1", "f0 * f1"),)
 
 
 def test_plot_shows_two_different_features(user):

@@ -9,10 +9,10 @@ def test_oils_open_on_their_claims_and_survive_a_reload(user):
     user.click_button("try_oils")
     user.assert_complete()
     results = user.get_numbers("claims")
-    assert set(results.index[~results["accepted"]]) == set("BCE")
+    assert results.index[~results["accepted"]].tolist() == list("BCE")
     assert "wc.load_oils('samples')" in user.view.summary.script
 
-    assert user.set_controls(batch="a drifted batch").summary.problem
+    assert user.set_controls(batch="a drifted batch").summary.warning
     assert user.get_numbers("claims")["accepted"].mean() < 0.5
     user.set_controls(batch="that batch, with controls")
     results = user.get_numbers("claims")

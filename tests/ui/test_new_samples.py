@@ -7,6 +7,7 @@ import pytest
 
 import wineclass as wc
 from tests.ui.user import TIMEOUT, make_table
+from wineclass.ui.formatting import format_p_value, format_probability
 from wineclass.ui.pages.new_samples import OUTPUT_FORMATS
 
 
@@ -48,6 +49,7 @@ def test_verdicts_match_the_library(user, table):
         get_shown_probabilities(user), expected.filter(like="p_").loc["s056"], atol=1e-9
     )
     assert "f3 is a suspect value" in view.summary.note
+    assert view.summary.note.startswith("This is sample s056.")
 
 
 @pytest.mark.slow
@@ -77,7 +79,8 @@ def test_priors_apply_to_list_explanation_download_script_and_report(
     np.testing.assert_allclose(get_shown_probabilities(user), listed)
     np.testing.assert_allclose(user.run_script()[0]["explanation"].probabilities, listed)
     report = user.download_file(user.open_page("Compare", repeats=1).downloads["report"])
-    assert "".join(f"<td>{p:.3f}</td>" for p in listed).encode() in report
+    assert f"<td>{format_probability(listed.max())}</td>".encode() in report
+    assert b"<title>Comparison of methods on mine.csv" in report
 
 
 def test_upload_after_a_log_scaled_feature_is_dropped(user, table):
@@ -118,7 +121,7 @@ def test_shifted_feature_is_named_before_any_result(user, table, monkeypatch):
     assert "alone makes 100% of the samples outliers" in notes
     assert (
         "100% of the samples fit no mix of the classes (moved: “f2” by +"
-        in user.view.summary.sentence
+        in user.view.summary.warning
     )
 
 
@@ -127,7 +130,6 @@ def test_verdicts_per_sample_combine_replicates(script_user, table):
     user.upload_table(table, "all.csv")
     user.open_page("New samples", method="Linear discriminant")
     user.upload_file("new.csv", table.iloc[[0, 3, 1, 2], :-1].assign(id=list("aabb")))
-    user.set_controls(per_sample=True)
     verdicts = user.get_numbers("verdicts")
     assert verdicts["replicates_disagree"].to_dict() == {"a": False, "b": True}
     assert user.run_script()[0]["verdicts"].equals(verdicts)
@@ -168,3 +170,68 @@ def test_kept_columns_offer_features_after_ignored_columns(user, table):
     assert list(dict(user.get_control("keep").options)) == ["", "remark", "f0", "f1", "f2", "f3"]
     content = user.download_file(user.set_controls(keep="f2").downloads["verdicts"])
     assert pd.read_csv(io.BytesIO(content))["f2"].tolist() == table["f2"][-6:].tolist()
+
+
+@pytest.mark.slow
+def test_outlier_is_marked_and_counted_under_no_class(user, table):
+    samples = table.groupby("class").mean(numeric_only=True).assign(id=list("abc"))
+    samples.iloc[2, :4] += [30, -30, 30, -30]
+    user.open_page("New samples")
+    view = user.upload_file("new.csv", samples)
+    assert view.summary.highlight == "1 more is an outlier, which matches no class: “c”."
+    shown = user.get_content("verdicts")["table"]
+    assert shown["rows"][2][:4] == ["c", "outlier", "", ""]
+    assert shown["severities"] == ["", "", "danger"]
+    bars = {bar["name"]: bar for bar in user.get_content("counts")["figure"]["data"]}
+    assert (bars["clear"]["y"], bars["outlier"]["x"], bars["outlier"]["y"]) == ([1, 1, 0], [3], [1])
+    report = user.download_file(view.downloads["report"]).decode()
+    assert "without the outliers: kind 0 1, kind 1 1." in report
+    assert "<tr class=danger><td>c</td><td>outlier</td><td></td><td></td>" in report
+
+
+@pytest.mark.slow
+def test_clicked_verdict_is_explained_as_listed(user, table):
+    """The list combines replicates, and withholds "clear" from a row with an unreadable cell."""
+    samples = table.iloc[[0, 3, 1, 4, 2], :-1].assign(id=list("aabbc")).astype({"f0": object})
+    samples.iloc[4, 1] = "12..3"
+    user.open_page("New samples")
+    user.upload_file("new.csv", samples)
+    verdicts, shown = user.get_numbers("verdicts"), user.get_content("verdicts")["table"]
+    assert verdicts.index.tolist() == list("abc")
+    assert "a cell could not be read" in shown["rows"][2]
+    for row, (name, expected) in enumerate(verdicts.iterrows()):
+        user.open_page("New samples")
+        summary = user.click_card("verdicts", row=row).summary
+        assert summary.sentence.lower().startswith(shown["rows"][row][1])
+        assert summary.note.startswith(f"This is sample {name}, with any replicates")
+        assert format_p_value(expected["typicality"]) in summary.note
+        np.testing.assert_allclose(
+            get_shown_probabilities(user), expected.filter(like="p_").astype(float)
+        )
+    assert summary.sentence.endswith("but a cell could not be read.")
+
+
+def test_coordinates_are_kept_until_removed(user, table):
+    user.open_page("New samples", method="Linear discriminant")
+    user.upload_file("new.csv", get_samples(table).assign(RAJ2000=150.25, DEJ2000=-2.5, run=7))
+    assert user.get_selected_label("keep") == "RAJ2000, DEJ2000"
+    assert user.get_numbers("verdicts")["DEJ2000"].tolist() == [-2.5] * 6
+    user.set_controls(keep="RAJ2000")
+    assert "RAJ2000" not in user.get_numbers("verdicts")
+
+
+@pytest.mark.slow
+def test_priors_and_method_menus_show_the_priors_in_use(user, table):
+    user.open_page("Uncertainty", has_priors=True)
+    user.move_controls(priors={"kind 0": 8})
+    user.click_button("pin")
+    user.move_controls(priors={"kind 0": 2})
+    user.open_page("New samples")
+    [pinned] = [name for name, _ in user.get_control("method").options if "priors" in name]
+    user.set_controls(method=pinned)
+    np.testing.assert_allclose(user.state.model.classifier.priors_, [0.8, 0.1, 0.1])
+    assert user.get_selected_label("has_priors") == "as in the pinned method"
+    assert user.get_help("has_priors") == "kind 0: 80%, kind 1: 10%, kind 2: 10%."
+    user.set_controls(has_priors=True)
+    np.testing.assert_allclose(user.state.model.classifier.priors_, 1 / 3)
+    assert user.get_selected_label("method") == "Uncertainty"

@@ -5,9 +5,13 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import wineclass as wc
 from tests.ui.user import make_table
+from wineclass.core.text import format_percent
 from wineclass.inference.batch import create_record
 from wineclass.ui.report import build_report
 from wineclass.ui.report_html import render_table
@@ -65,6 +69,28 @@ def test_report_plots_spectra_and_lists_an_excerpt():
     samples = wc.Dataset(pd.DataFrame(X, columns=map(str, range(900, 1000))), ["a", "b"] * 600)
     model = wc.fit_model(wc.Method("neighbors"), data := samples.take(slice(20)))
     page = build_report(record=create_record(data, samples, model.assess(samples), model=model))
-    assert page.count("The first 40 of 1,200 rows.") == 2
+    assert page.count("40 of 1,200 rows.") == 2
     assert "The first 40 spectra" in page
     assert f"<td>{X[39, -1]:.7g}</td>" in page
+
+
+@pytest.mark.slow
+def test_report_gives_a_method_one_accuracy_and_a_readable_name():
+    iris = wc.load_iris()
+    estimator = make_pipeline(StandardScaler(), LogisticRegression(max_iter=500))
+    for method in wc.Method("linear_discriminant"), estimator:
+        record = wc.classify_samples(wc.fit_model(method, iris), iris.take([0]))
+        assert build_report(record=record).count("The accuracy in 5-fold") == 1
+        text = " ".join(ParsedPage(build_report(wc.compare(iris, [method]), record)).texts)
+        assert "The accuracy in" not in text
+    assert "StandardScaler, then LogisticRegression with max_iter 500" in text
+    assert "Pipeline(" not in text
+
+
+@pytest.mark.parametrize("digits", [0, 1, 2])
+def test_format_percent_reaches_the_ends_only_at_0_and_1(digits):
+    gaps = np.geomspace(1e-8, 0.5, 200)
+    for fraction in [*gaps, *(1 - gaps)]:
+        number = float(format_percent(fraction, digits).split()[-1][:-1])
+        assert 0 < number < 100
+        assert abs(number - 100 * fraction) <= max(0.5 * 10**-digits, 0.01) + 1e-9

@@ -6,7 +6,7 @@ import pytest
 
 import wineclass as wc
 from tests.ui.user import make_table
-from wineclass.ui.pages.uncertainty import _format_sentence
+from wineclass.ui.formatting import format_alternatives, format_verdict
 
 
 def get_column(user, key):
@@ -103,20 +103,44 @@ def test_search_lists_features_of_a_wide_table(user):
 
 
 @pytest.mark.parametrize(
-    ("verdict", "plausible", "expected"),
+    ("verdict", "probabilities", "plausible", "reason", "alternatives"),
     [
-        ("clear", ["a"], "70%. No other class is plausible."),
-        ("ambiguous", ["a", "b"], "20%. Also plausible: class b."),
-        ("ambiguous", ["a", "b", "c"], "Also plausible: classes b, c."),
-        ("ambiguous", ["a", "c"], "Also plausible: class c (each class has its own threshold)."),
-        ("none", ["a"], "matches no class. The nearest is class a."),
+        ("clear", [0.95, 0.04, 0.01], "a", "95%.", "Every other class is excluded."),
+        ("clear", [1, 0, 0], "ac", "over 99.9%.", "not excluded by the values alone: “c”."),
+        ("ambiguous", [0.7, 0.2, 0.1], "ab", "but it could also be class b (20%).", ""),
+        ("ambiguous", [0.7, 0.2, 0.1], "ac", "class b (20%).", "values alone: “c”."),
+        ("ambiguous", [0.95, 0.04, 0.01], "a", "were wrong too often.", ""),
+        ("ambiguous", [0.5, 0.25, 0.25], "ab", "so this is the prior.", ""),
+        ("none", [1, 0, 0], "ab", "matches no class. The nearest is class a.", ""),
     ],
 )
-def test_summary_names_the_other_plausible_classes(verdict, plausible, expected):
-    probabilities = pd.Series({"a": 0.7, "b": 0.2, "c": 0.1})
-    explanation = SimpleNamespace(predicted="a", runner_up="b", probabilities=probabilities)
-    explanation.verdict, explanation.plausible = verdict, plausible
-    assert _format_sentence(explanation).endswith(expected)
+def test_verdict_states_its_reason(verdict, probabilities, plausible, reason, alternatives):
+    classifier = SimpleNamespace(classes_="abc", priors_=np.array([2, 1, 1]) / 4, clear_from=0.9)
+    explanation = SimpleNamespace(predicted="a", runner_up="b", verdict=verdict)
+    explanation.probabilities = pd.Series(probabilities, list("abc"))
+    explanation.plausible = list(plausible)
+    assert format_verdict(explanation, classifier).endswith(reason)
+    text = format_alternatives(explanation)
+    assert text.endswith(alternatives) if alternatives else text == ""
+
+
+@pytest.mark.slow
+def test_edited_or_moved_sample_is_marked_until_reset(user):
+    user.open_page("Uncertainty", sample=3, size=0.5)
+    label, entries = user.get_selected_label("sample"), user.get_entries()
+    assert user.view.summary.note.startswith(f"This is sample {label.split()[0]}.")
+    for edit in (
+        lambda: user.edit_sample("Ash", value=2.0),
+        lambda: (
+            user.open_view("Uncertainty", "Decision regions")
+            and user.click_card("regions", x=2, y=2)
+        ),
+    ):
+        assert edit().summary.note.startswith("This is an edited copy of sample")
+        assert user.get_selected_label("sample") == f"edited: {label}"
+        assert get_column(user, "is_edited").any()
+        user.click_button("reset")
+        assert (user.get_selected_label("sample"), user.get_entries()) == (label, entries)
 
 
 def test_lesson_sample_shows_the_plain_formulas_overconfidence(user):

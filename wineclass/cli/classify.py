@@ -1,6 +1,5 @@
 """`wineclass classify`: label new samples."""
 
-from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -69,18 +68,25 @@ def command(reference_path: str, samples: str | None, output: str, **options: An
                 **model_options.get_sample_reading(reference, options),
             )
     print_notes(output, _summarize_record(record))
+    print_decisions(output, record)
 
 
-def format_counts(counts: Counter[Any]) -> str:
-    return ", ".join(f"{name!r} ({count:,})" for name, count in counts.most_common())
+def print_decisions(output: str, record: BatchRecord) -> None:
+    """Print the decisions last, where they are seen, with outliers and rejections in red."""
+    from wineclass.inference.decisions import describe_decisions
+
+    counts, alert = describe_decisions(record)
+    print_notes(output, [counts, *([click.style(alert, fg="red", bold=True)] if alert else [])])
 
 
 def _summarize_record(record: BatchRecord) -> list[str]:
-    counts = {"Predicted": record.predicted, "Verdicts": record.verdicts}
-    lines = [f"Wrote {record.predicted.total():,} rows."]
+    lines = [f"Wrote {record.row_count:,} rows."]
     if record.check and not record.check.has_failed:  # a failure was printed as a warning
         lines += [record.describe_batch()]
-    lines += [f"{title}: {format_counts(found)}." for title, found in counts.items() if found]
+    if record.predicted:
+        title = "Predicted, without the outliers" if record.verdicts["none"] else "Predicted"
+        counts = (f"{label!r} ({count:,})" for label, count in record.predicted.most_common())
+        lines += [f"{title}: {', '.join(counts)}."]
     if record.representativeness:
         lines += [record.representativeness.describe_accuracy()]
     return [*lines, *record.describe_fractions(), *filter(None, [record.describe_selection()])]

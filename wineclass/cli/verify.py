@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from wineclass.cli import model_options
-from wineclass.cli.classify import format_counts
+from wineclass.cli.classify import print_decisions
 from wineclass.cli.model_options import print_notes
 from wineclass.cli.progress import show_progress
 from wineclass.cli.reading_options import reading_options
@@ -55,9 +55,6 @@ def command(reference_path: str, samples: str, output: str, **options: Any) -> N
                 **model_options.get_sample_reading(reference, options),
             )
     print_notes(samples, [record.describe_batch(), *record.notes])
-    summary = [
-        f"Wrote {record.verdicts.total():,} rows.",
-        f"Findings: {format_counts(record.verdicts)}.",
-        describe_known_claims(record),
-    ]
+    summary = [f"Wrote {record.row_count:,} rows.", describe_known_claims(record)]
     print_notes(output, filter(None, summary))
+    print_decisions(output, record)

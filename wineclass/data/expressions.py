@@ -104,14 +104,26 @@ def build_adjacent_expressions(
     """Return the difference ("color") or the ratio of each feature and the next, by name."""
     if kind not in ("color", "ratio"):
         raise InputError(f"kind must be 'color' or 'ratio', got {kind!r}.")
-    separator, operator = ("_", "-") if kind == "color" else ("_over_", "/")
+    operator, symbol = ("-", "−") if kind == "color" else ("/", "/")
+    names = list(features)
+    labels = dict(zip(names, _remove_common_words(names), strict=True))
     expressions = {
-        f"{first}{separator}{second}": f"{quote_name(first)} {operator} {quote_name(second)}"
-        for first, second in pairwise(features)
+        f"{labels[first]} {symbol} {labels[second]}": (
+            f"{quote_name(first)} {operator} {quote_name(second)}"
+        )
+        for first, second in pairwise(names)
     }
     if not expressions:
         raise InputError(f"A {kind} needs at least two features.")
     return expressions
+
+
+def _remove_common_words(names: list[str]) -> list[str]:
+    """Return "u" and "g" for "u_mag" and "g_mag", or the names if the rest would not be words."""
+    common = set.intersection(*(set(name.split("_")) for name in names)) if names else set()
+    labels = ["_".join(w for w in name.split("_") if w not in common) for name in names]
+    is_readable = len(set(labels)) == len(names) and all(label[:1].isalpha() for label in labels)
+    return labels if is_readable else names
 
 
 def quote_name(name: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from wineclass.core.text import format_count
 from wineclass.data.dataset import Dataset
 from wineclass.inference.batch_check import BatchCheck, check_batch
 from wineclass.inference.claims import ClaimVerifier
@@ -43,7 +44,8 @@ class BatchRecord:
 
     `data` is the training table, and `settings` the options that affect the results. For a file,
     `samples` and `results` hold only the first 1,000 rows. `predicted` and `verdicts` count all
-    output rows by class (predicted or claimed) and by verdict or finding.
+    output rows by class (predicted or claimed) and by verdict or finding. An outlier is counted
+    under no predicted class.
     """
 
     data: Dataset
@@ -68,6 +70,11 @@ class BatchRecord:
     # Tested claims by (claimed class, accepted, true class), if the true classes are known.
     outcomes: Counter[tuple[Any, bool, Any]] = field(default_factory=Counter)
 
+    @property
+    def row_count(self) -> int:
+        """The number of output rows."""
+        return (self.verdicts or self.predicted).total()
+
     def describe_batch(self) -> str:
         """Return the finding of the batch check, with what to do if it has failed."""
         return self.check.describe(verifying=bool(self.verifier)) if self.check else ""
@@ -87,12 +94,14 @@ class BatchRecord:
         if not (selection := self.selection):
             return self.selection_problem and f"Nothing was selected. {self.selection_problem}"
         specimens, count = selection.mix.samples.specimens, self.selected_count
-        if self.settings.get("per_sample") or specimens.max() + 1 == len(specimens):
-            return f"{selection} {count:,} samples are selected."
-        if len(specimens) < self.sample_count:  # only a subsample's replicates are known
-            return f"{selection} {count:,} rows are selected."
-        specimen_count = len(set(specimens[selection.mask]))
-        return f"{selection} {specimen_count:,} samples are selected, in {count:,} rows."
+        noun, rows = "sample", ""
+        if not self.settings.get("per_sample") and specimens.max() + 1 < len(specimens):
+            if len(specimens) < self.sample_count:  # only a subsample's replicates are known
+                noun = "row"
+            else:
+                count, rows = len(set(specimens[selection.mask])), f", in {count:,} rows"
+        verb = "is" if count == 1 else "are"
+        return f"{format_count(count, noun)} {verb} selected{rows}. {selection}"
 
     def add_chunk(self, chunk: ChunkResults) -> None:
         """Count the samples of one chunk, and add its output rows."""
@@ -109,10 +118,13 @@ class BatchRecord:
             self.results = results.head(MAX_RECORDED_ROWS)
         elif (free_count := MAX_RECORDED_ROWS - len(self.results)) > 0:
             self.results = pd.concat([self.results, results.head(free_count)])
-        classes, verdicts = ("claimed", "finding") if self.verifier else ("predicted", "verdict")
-        self.predicted.update(results[classes].value_counts().to_dict())
-        if self.verifier or (self.model and self.model.uses_errors):
-            self.verdicts.update(results[verdicts].value_counts().to_dict())
+        classes = results["claimed" if self.verifier else "predicted"]
+        if self.verifier:
+            self.verdicts.update(results["finding"].value_counts().to_dict())
+        elif self.model and self.model.uses_errors:
+            self.verdicts.update(results["verdict"].value_counts().to_dict())
+            classes = classes[results["verdict"].to_numpy() != "none"]
+        self.predicted.update(classes.value_counts().to_dict())
 
 
 def create_record(

@@ -36,7 +36,7 @@ from wineclass.inference.selection import (
     find_selection,
 )
 from wineclass.inference.subsample import Subsample
-from wineclass.io import Source
+from wineclass.io import SampleChunks, Source
 from wineclass.io.writing import open_table_writer
 from wineclass.models.fitting import fit_model
 from wineclass.models.methods import Method
@@ -249,6 +249,9 @@ def classify_file(
     settings = {"error": error, "priors": priors, "purity": purity, "per_sample": per_sample}
     record = BatchRecord(training.data, settings, priors=priors)
     source = _get_unlabelled_rows(table, unlabelled_class) if samples is None else samples
+    if select is not None and samples is not None:  # a selection is a list of targets to locate
+        coordinates = SampleChunks(samples, data, **reading).list_coordinates()
+        reading["keep"] = list(dict.fromkeys([*coordinates, *(reading.get("keep") or ())]))
 
     def add_notes(notes: list[str]) -> None:
         for note in notes:

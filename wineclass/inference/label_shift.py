@@ -15,6 +15,7 @@ from scipy.special import softmax
 
 from wineclass.core.calibration import fit_pool
 from wineclass.core.exceptions import InputError
+from wineclass.core.text import format_percent
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.inference.batch_check import BatchCheck
 
@@ -90,7 +91,8 @@ class ClassMix:
         Each class's `fraction` of the specimens, and its 95% interval from `low` to `high`. A last
         row "unknown" appears if there are more outliers than the classes account for.
     predicted_fractions : Series of shape (n_classes,)
-        The fraction of the specimens that the model assigns to each class, for comparison.
+        The fraction of the specimens that the model assigns to each class, for comparison. An
+        outlier counts for none.
     priors : dict
         The mean of each fraction's draws. Unlike `fraction`, it is never 0 or 1.
     draws : ndarray of shape (1000, n_classes)
@@ -123,7 +125,9 @@ class ClassMix:
         self.priors = dict(zip(self.classes, (priors / priors.sum()).tolist(), strict=True))
         self.fractions = self._tabulate_fractions(rng)
         predicted = (samples.probabilities * prior_ratios).argmax(axis=1)
-        predicted_fractions = np.bincount(predicted, samples.weights, len(classes))
+        predicted_fractions = np.bincount(
+            predicted, samples.weights * ~samples.is_outlier, len(classes)
+        )
         self.predicted_fractions = pd.Series(
             predicted_fractions, pd.Index(classes, name="class"), name="predicted"
         )
@@ -309,13 +313,14 @@ def widen_interval(
 
 
 def format_estimate(value: float, interval: Interval) -> str:
-    """Return a fraction with its interval, rounded outward so that it never has zero width.
+    """Return a fraction with its interval, which never rounds to zero width or to 100%.
 
-    >>> format_estimate(0.99999, (0.9997, 1))
-    '100.0% (95% interval 99.9% to 100.0%)'
+    >>> format_estimate(0.9999, (0.997, 1))
+    '99.99% (95% interval 99.7% to 100.0%)'
     """
-    low, high = np.round(1000 * np.array(interval), 6)
-    return f"{value:.1%} (95% interval {np.floor(low) / 1000:.1%} to {np.ceil(high) / 1000:.1%})"
+    digits = 2 if 0 < interval[1] - interval[0] < 0.001 else 1
+    estimate, low, high = (format_percent(number, digits) for number in (value, *interval))
+    return f"{estimate} (95% interval {low} to {high})"
 
 
 def _compute_effective_counts(holdout: Holdout, drift: float) -> FloatArray:

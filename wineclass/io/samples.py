@@ -18,6 +18,7 @@ from wineclass.io.names import matching
 from wineclass.io.names.units import compute_conversion_factor, is_known_unit, is_same_unit
 from wineclass.io.roles.assignment import (
     RoleSettings,
+    find_coordinates,
 )
 from wineclass.io.roles.samples import assign_sample_roles, match_names, match_positions
 from wineclass.io.sources import File, Source
@@ -132,6 +133,24 @@ class SampleChunks:
                 step_notes |= dict.fromkeys(samples.step_notes)
                 yield samples
             self.notes[:] = [*table.notes.format_sentences(), *step_notes]
+
+    def list_coordinates(self) -> list[str]:
+        """Return the names of the file's sky or map coordinates, such as ra and dec.
+
+        Examples
+        --------
+        >>> import wineclass as wc
+        >>> from wineclass.io import SampleChunks
+        >>> training = wc.load_wine().select(["Hue"])
+        >>> SampleChunks(b"id,lat,lon,Hue\\nA,44.6,7.9,1.1", training).list_coordinates()
+        ['lat', 'lon']
+        """
+        with self._file.open_table(self._options) as table:
+            for block in table.iter_chunks(CHUNK_CELLS):  # the first is enough
+                columns = list(build_sample_columns(table, block, {})[1].values())
+                coordinates = find_coordinates(columns)
+                return [column.name for column in columns if column in coordinates]
+        return []
 
     def _read_blocks(
         self, table: Table, blocks: Iterable[Block]

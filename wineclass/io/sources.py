@@ -86,7 +86,10 @@ class File:
                     directory = self.path and self.path.parent
                     yield _unpack_and_read(Input(stream, self.name, options, directory), stack)
         except InputError as error:
-            error.args = (f"{self.name}: {error.cause.removeprefix(f'{self.name}: ')}",)
+            if error.cause.startswith("it "):  # the file is the subject of the sentence
+                error.args = (f"{self.name} {error.cause.removeprefix('it ')}",)
+            elif not error.cause.startswith((f"{self.name}: ", f"{self.name} ")):
+                error.args = (f"{self.name}: {error.cause}",)
             raise
 
     def _is_directory(self) -> bool:

@@ -28,6 +28,7 @@ from wineclass.models.predictor import (
     list_estimators,
     withhold_clear,
 )
+from wineclass.uncertainty.verdicts import MAX_CLEAR_THRESHOLD
 
 FOLD_COUNT = 5
 DEFAULT_ALPHA = 0.05
@@ -374,7 +375,7 @@ class Model(Predictor):
             is_clear = confidences >= max(threshold, clear_from)
             if is_correct[is_clear].sum() >= clear_from * is_clear.sum():
                 break
-        return float(threshold)
+        return min(float(threshold), max(MAX_CLEAR_THRESHOLD, clear_from))  # 1 is unreachable
 
     @override
     def _calibrate_verdicts(self, results: pd.DataFrame) -> pd.DataFrame:

@@ -1,17 +1,22 @@
 """Numbers and results as text."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import entropy
 
+from wineclass.core.text import format_names, format_percent
 from wineclass.evaluation.scores import compute_accuracy_interval
 from wineclass.uncertainty.conformal import MIN_SPECIMENS
 
+UNKNOWN_NAME = "no class (outliers)"
+VERDICT_NAMES = {"clear": "clear", "ambiguous": "ambiguous", "none": "outlier"}
 VERDICT_MEANINGS = {
     "clear": "One class has a high enough probability.",
     "ambiguous": "No class has a high enough probability.",
-    "none": "An outlier: the sample matches no class.",
+    "none": "The sample matches no class. Output files write “none”.",
 }
 FINDING_MEANINGS = {
     "consistent": "Accepted: there is no evidence against the claim. This does not prove purity.",
@@ -28,20 +33,15 @@ FINDING_MEANINGS = {
     "not tested: unreadable value": "A cell cannot be read, or is over an unstated range.",
     "not tested: conflicting claims": "The sample's replicates claim different classes.",
 }
+ACCEPTANCE_NOTE = "A claim is rejected if it lies above or to the right of the limit."
 RESIDUAL_NOTE = (
     "The shaded band is ±3 standard deviations. A large deviation from the sample's other values "
     "marks a feature that does not go with the rest."
 )
-RATE_TEMPLATE = "{:.1%} ({:.1%}–{:.1%})"
-CLAIM_MEASURES = "score_distance", "orthogonal_distance", "distance_score", "adulterant_score"
-FIRST_VERDICT_COLUMNS = (
-    "adjusted_probability",
-    "predicted",
-    "verdict",
-    "plausible",
-    "replicates_disagree",
-    "typicality",
-)
+# Probabilities whose odds are within this factor of the priors' owe nothing to the measurements.
+MAX_UNINFORMATIVE_RATIO = 1.25
+
+type Formatter = Callable[[float], str]
 
 
 def format_cell(value: Any) -> str:
@@ -84,22 +84,30 @@ def format_probability(probability: float) -> str:
     return f"{probability:.0%}" if 0.095 <= probability <= 0.99 else f"{probability:.1%}"
 
 
+def format_p_value(p_value: float) -> str:
+    if np.isnan(p_value):
+        return ""
+    return "<0.0001" if p_value < 1e-4 else f"{p_value:.{4 if p_value < 0.1 else 2}f}"
+
+
 def format_accuracy(confusion: pd.DataFrame) -> str:
     counts = confusion.to_numpy()
     correct, total = int(counts.trace()), int(counts.sum())
     low, high = compute_accuracy_interval(correct, total)
     digits = max(len(str(total)) - 3, 0)  # so that one error does not round to 100%
-    interval = f"95% interval {100 * low:.{digits}f}–{high:.{digits}%}"
-    accuracy = f"{correct / total:.{max(digits, 1) + (total > 1000)}%}"
+    interval = f"95% interval {format_percent(low, digits)[:-1]}–{format_percent(high, digits)}"
+    accuracy = format_percent(correct / total, max(digits, 1) + (total > 1000))
     return f"{correct:,} of {total:,} test rows correct: {accuracy} ({interval})."
 
 
 def format_score_table(table: pd.DataFrame, is_complete: bool = True) -> pd.DataFrame:
     """Return a Comparison's table with each score and its interval in one cell."""
 
-    def format_scores(score: str, template: str = RATE_TEMPLATE) -> list[str]:
-        template = template if is_complete else template.split()[0]  # too few folds for intervals
-        return _format_intervals(table, score, template)
+    def format_scores(score: str, format_number: Formatter = format_percent) -> list[str]:
+        if is_complete:
+            return _format_intervals(table, score, format_number)
+        # There are too few folds for intervals.
+        return ["" if np.isnan(value) else format_number(value) for value in table[score]]
 
     is_worse = (
         table["tied_with_best"].map({True: "no", False: "yes"}).fillna("too few folds to tell")
@@ -108,7 +116,7 @@ def format_score_table(table: pd.DataFrame, is_complete: bool = True) -> pd.Data
         "method": table["method"],
         "accuracy": format_scores("accuracy"),
         "balanced accuracy": format_scores("balanced_accuracy"),
-        "log-loss": format_scores("log_loss", "{:.3f} ({:.2f}–{:.2f})"),
+        "log-loss": format_scores("log_loss", "{:.3f}".format),
         "seconds per fold": table["seconds"].round(3),
         "significantly worse than the best": is_worse.where(
             table["accuracy"].notna() & is_complete, ""
@@ -120,14 +128,23 @@ def format_score_table(table: pd.DataFrame, is_complete: bool = True) -> pd.Data
 def format_rates(table: pd.DataFrame, *names: str) -> pd.DataFrame:
     """Return the table with each named rate and its `_low` and `_high` columns in one cell."""
     for name in names:
-        cells = _format_intervals(table, name, RATE_TEMPLATE)
+        cells = _format_intervals(table, name, format_percent)
         table = table.assign(**{name: cells}).drop(columns=[f"{name}_low", f"{name}_high"])
     return table.rename(columns=lambda name: name.replace("_", " "))
 
 
-def _format_intervals(table: pd.DataFrame, name: str, template: str) -> list[str]:
+def _format_intervals(table: pd.DataFrame, name: str, format_number: Formatter) -> list[str]:
     numbers = table[[name, f"{name}_low", f"{name}_high"]].to_numpy(float)
-    return ["" if np.isnan(row[0]) else template.format(*row) for row in numbers]
+    return [
+        "" if np.isnan(row[0]) else "{} ({}–{})".format(*map(format_number, row)) for row in numbers
+    ]
+
+
+def format_fraction_table(fractions: pd.DataFrame, classes: list[Any]) -> pd.DataFrame:
+    """Return the `fractions` of a class mix. A row that is none of `classes` holds the outliers."""
+    renamed = fractions.rename(columns={"low": "fraction_low", "high": "fraction_high"})
+    names = [label if label in classes else UNKNOWN_NAME for label in fractions.index]
+    return format_rates(renamed, "fraction").set_axis(pd.Index(names, object, name="class"))
 
 
 def format_suspect_table(suspects: pd.DataFrame) -> pd.DataFrame:
@@ -137,48 +154,6 @@ def format_suspect_table(suspects: pd.DataFrame) -> pd.DataFrame:
     )
     table = suspects[["id", "label"]].astype(str).rename(columns={"id": "sample"})
     return table.assign(reason=reasons, misclassified=suspects["wrong_share"].map("{:.0%}".format))
-
-
-def format_verdict_table(verdicts: pd.DataFrame) -> pd.DataFrame:
-    """Return the verdicts with three decimals, and the probabilities after any kept columns."""
-    first = [name for name in FIRST_VERDICT_COLUMNS if name in verdicts]
-    last = [name for name in verdicts if name.startswith("p_") or name == "missing_values"]
-    last.sort(key="missing_values".__eq__)  # its lists of names can be long
-    table = verdicts[[*first, *(kept := verdicts.columns.drop([*first, *last])), *last]]
-    table = table.round(dict.fromkeys([*first, *last], 3)).astype({"predicted": str})
-    for name in table[kept].select_dtypes(float):  # a coordinate needs more than four digits
-        table[name] = table[name].map("{:.9g}".format, na_action="ignore").astype(object)
-    return _drop_unused_missing_values(table)
-
-
-def format_claim_table(results: pd.DataFrame) -> pd.DataFrame:
-    """Return the results of `verify_claims` without the columns that only plots need."""
-    table = results.drop(columns=results.columns.intersection(CLAIM_MEASURES))
-    table.insert(1, "accepted", table.pop("accepted"))
-    table.insert(2, "finding", table.pop("finding"))
-    highs, deviations = table["fraction_high"], table.pop("deviation")
-    sizes = deviations.map(
-        lambda z: f"{z:+.1f}" if abs(z) < 1000 else f"{np.sign(z) * 1000:+.0f} or more"
-    )
-    table["deviating_feature"] += " (" + sizes.astype(str) + " SD)"
-    is_named = table["plausible_adulterants"].to_numpy() == table["adulterant"].map(str).to_numpy()
-    table["plausible_adulterants"] = table["plausible_adulterants"].mask(is_named)
-    optional = table[["adulterant", "plausible_adulterants", "deviating_feature"]]
-    table = table.drop(columns=optional.columns[optional.isna().all()])
-    if (bounds := highs.where(table["accepted"])).notna().any():
-        position = table.columns.get_loc("fraction") + 1
-        table.insert(position, "blend not excluded", bounds.map("up to {:.0%}".format, "ignore"))
-    table["p_value"] = table["p_value"].map(
-        lambda p: "<0.0001" if p < 1e-4 else f"{p:.4f}", "ignore"
-    )
-    table = format_rates(_drop_unused_missing_values(table).astype({"claimed": str}), "fraction")
-    table = table if "adulterant" in table else table.drop(columns="fraction")
-    names = {
-        "p value": "p-value",
-        "adulterant": "likeliest adulterant",
-        "deviating feature": "largest deviation",
-    }
-    return table.rename(columns=names | {"fraction": "its fraction (95% interval)"})
 
 
 def format_validation_table(classes: pd.DataFrame, detection: pd.DataFrame) -> pd.DataFrame:
@@ -196,36 +171,64 @@ def format_validation_errors(stated_errors: pd.Series, error: str | float | None
     return f"Held-out samples get {' or else '.join(sources)}, with that noise." if sources else ""
 
 
-def _drop_unused_missing_values(table: pd.DataFrame) -> pd.DataFrame:
-    is_unused = "missing_values" in table and not table["missing_values"].fillna("").any()
-    return table.drop(columns="missing_values") if is_unused else table
+def format_ambiguity(
+    probabilities: np.ndarray, classifier: Any, is_unreadable: bool = False
+) -> str:
+    """Return why the classifier's verdict on these probabilities of each class is not "clear"."""
+    second, first = np.argsort(probabilities)[-2:]
+    if is_unreadable:
+        return "a cell could not be read"
+    is_possible = classifier.priors_ > 0
+    ratios = probabilities[is_possible] / classifier.priors_[is_possible]
+    if ratios.max() < MAX_UNINFORMATIVE_RATIO * ratios.min():
+        return "the values favor no class, so this is the prior"
+    if probabilities[first] < classifier.clear_from:
+        runner_up = f"{classifier.classes_[second]} ({format_probability(probabilities[second])})"
+        return f"could also be {runner_up}"
+    return "held-out predictions like this were wrong too often"
 
 
-def format_verdict(explanation: Any) -> str:
-    predicted, runner_up = explanation.predicted, explanation.runner_up
-    first, second = (
-        format_probability(explanation.probabilities[c]) for c in (predicted, runner_up)
-    )
+def format_verdict(explanation: Any, classifier: Any, is_unreadable: bool = False) -> str:
+    """Return one sample's verdict with its probability and, unless it is clear, its reason."""
+    predicted, probabilities = explanation.predicted, explanation.probabilities
     if explanation.verdict == "none":
         return f"Outlier: the sample matches no class. The nearest is class {predicted}."
-    if explanation.verdict == "ambiguous":
-        return f"Ambiguous: class {predicted} has {first}, and class {runner_up} has {second}."
-    return f"Clear: class {predicted}, with a probability of {first}."
+    probability = format_probability(probabilities[predicted])
+    if explanation.verdict == "clear":
+        return f"Clear: class {predicted}, with a probability of {probability}."
+    reason = format_ambiguity(probabilities.to_numpy(), classifier, is_unreadable)
+    reason = reason.replace("could also be", "it could also be class", 1)
+    return f"Ambiguous: class {predicted} has {probability}, but {reason}."
+
+
+def format_alternatives(explanation: Any) -> str:
+    """Return what the plausible classes add to the verdict, which may be nothing."""
+    if explanation.verdict == "none":
+        return ""
+    named = [explanation.predicted]
+    if explanation.verdict == "clear" and explanation.plausible == named:
+        return "Every other class is excluded."
+    named += [explanation.runner_up] if explanation.verdict == "ambiguous" else []
+    if not (others := [label for label in explanation.plausible if label not in named]):
+        return ""
+    return f"Less likely, but not excluded by the values alone: {format_names(others)}."
 
 
 def format_advice(explanation: Any, values: pd.Series, training_values: pd.DataFrame) -> str:
     """Return the typicality, and what to check or measure next."""
-    number = "under 0.001" if explanation.typicality < 0.001 else f"{explanation.typicality:.2g}"
-    typicality = f"The typicality (p-value) is {number}."
+    typicality = f"The typicality (p-value) is {format_p_value(explanation.typicality)}."
     if explanation.slip is not None:
         return f"{typicality} {explanation.slip} is a suspect value: check it."
     if explanation.verdict == "none":
-        out_of_range = _format_out_of_range(values, training_values)
-        return f"{typicality} {out_of_range} The bars only show which class is nearest."
+        return f"{typicality} {_format_out_of_range(values, training_values)}"
     if explanation.remeasure is None:
         return f"{typicality} No new measurement is likely to change the predicted class."
-    gain = f"{explanation.gains.max():.2f} bits"
-    return f"{typicality} Measuring {explanation.remeasure} precisely would help most ({gain})."
+    # The gain is the expected fall in the entropy of the class. It is only approximate.
+    fraction = min(explanation.gains.max() / entropy(explanation.probabilities, base=2), 0.99)
+    return (
+        f"{typicality} Measuring {explanation.remeasure} precisely would help most: it would "
+        f"remove about {fraction:.0%} of the doubt."
+    )
 
 
 def _format_out_of_range(values: pd.Series, training_values: pd.DataFrame) -> str:

@@ -1,17 +1,20 @@
 """The audit record of a comparison, a classification or a verification, as one HTML file."""
 
 import hashlib
+import inspect
 import platform
 from collections.abc import Mapping
+from copy import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from wineclass.core.categories import mask_categories
 from wineclass.core.exceptions import InputError
-from wineclass.core.text import format_count, format_names
+from wineclass.core.text import format_count, format_names, format_percent
 from wineclass.data.controls import get_control_mask
 from wineclass.data.dataset import Dataset
 from wineclass.evaluation import study
@@ -20,20 +23,22 @@ from wineclass.evaluation.authenticity import (
 )
 from wineclass.evaluation.comparison import Comparison, score_model
 from wineclass.inference.batch import MAX_RECORDED_ROWS, BatchRecord
+from wineclass.inference.decisions import describe_decisions
+from wineclass.inference.label_shift import format_estimate
 from wineclass.models.description import list_model_facts
 from wineclass.models.methods import Method
+from wineclass.models.model import get_method_name
+from wineclass.models.predictor import list_estimators
 from wineclass.preprocessing.channels import get_channel_positions
 from wineclass.ui import figures
 from wineclass.ui.figures.style import append_unit, build_line, build_spec
 from wineclass.ui.formatting import (
     FINDING_MEANINGS,
-    VERDICT_MEANINGS,
-    format_claim_table,
+    format_fraction_table,
     format_score_table,
     format_suspect_table,
 )
 from wineclass.ui.report_claims import (
-    CLAIM_COLUMN_MEANINGS,
     list_verification_facts,
     render_verification,
 )
@@ -47,22 +52,21 @@ from wineclass.ui.report_html import (
     render_section,
     render_signature,
     render_table,
+    render_title,
+    render_warning,
+)
+from wineclass.ui.result_tables import (
+    COLUMN_MEANINGS,
+    DANGER,
+    WARNING,
+    format_results,
+    get_severities,
 )
 
 PACKAGES = ["wineclass", "numpy", "scipy", "pandas", "scikit-learn"]
 EXCERPT_ROWS = 40  # listed from a file that is too long for the record to hold all of its rows
 MAX_LISTED_FEATURES = 60
 LISTED_CHANNELS = 5
-COLUMN_MEANINGS = {
-    "typicality": "A p-value: the fraction of held-out training samples that lie farther from "
-    "their class than this sample does.",
-    "plausible": "The classes that cannot be ruled out at 95%.",
-    "selected": "Whether the sample passes the threshold of the selection.",
-    "adjusted_probability": "The selected class's probability at the samples' class mix, to which "
-    "the threshold applies.",
-    **CLAIM_COLUMN_MEANINGS,
-    "replicates_disagree": "Whether the replicates get different decisions separately.",
-}
 
 
 def build_report(
@@ -72,7 +76,7 @@ def build_report(
 ) -> str:
     """Return a report that opens offline and prints on A4, as HTML.
 
-    A model without validation scores is cross-validated first.
+    The decision comes first. A model without any known accuracy is cross-validated.
 
     Parameters
     ----------
@@ -95,34 +99,88 @@ def build_report(
     >>> "<h1>Comparison of methods on iris</h1>" in build_report(comparison)
     True
     """
-    if record is not None:
-        data, samples = record.data, record.samples
-        if samples is None or record.results is None:
-            raise InputError("The record holds no samples or no results.")
-        title = f"{'Verification' if record.verifier else 'Classification'} of {samples.name}"
-        sections = [
-            render_section("Notes on the samples", render_paragraphs(*record.notes)),
-            _render_class_mix(record),
-            _render_results(record, record.results),
-            render_verification(record, record.verifier, validation) if record.verifier else "",
-            _render_measured_values(record, samples),
-        ]
-    elif comparison is not None:
+    if record is not None and (record.samples is None or record.results is None):
+        raise InputError("The record holds no samples or no results.")
+    if comparison is not None:
         data = comparison.plan.data
-        title, sections = f"Comparison of methods on {data.name}", []
+        title = f"Comparison of methods on {data.name}"
+    elif record is not None:
+        data, title = record.data, _format_title(record)
     else:
         raise InputError("A report needs a comparison or a record.")
-    check = record.check if record else None
-    sections = [
-        render_headline(record.describe_batch(), check.has_failed) if record and check else "",
-        render_facts(_list_facts(data, record)),
-        *sections,
-        _render_comparison(comparison) if comparison else "",
+    sections = [_render_comparison(comparison)] if comparison else []
+    if record and comparison:
+        sections += [render_title(_format_title(record))]
+    if record:
+        data = record.data
+        sections += [
+            _render_decision(record, _describe_accuracy(record, comparison)),
+            _render_class_mix(record) if record.selection else "",
+            _render_results(record),
+            render_section("Notes on the samples", render_paragraphs(*record.notes)),
+            "" if record.selection else _render_class_mix(record),
+            render_verification(record, record.verifier, validation) if record.verifier else "",
+            _render_measured_values(record),
+        ]
+    sections += [
         _render_study() if comparison and data.name == "wine" and not data.reading else "",
         _render_training_table(data),
+        render_section("Inputs and settings", render_facts(_list_facts(data, record))),
         render_section("Reviewed and approved by", render_signature()),
     ]
     return render_document(title, "".join(sections))
+
+
+def _format_title(record: BatchRecord) -> str:
+    assert record.samples is not None
+    if record.selection:
+        return f"Selection of {record.selection.label} from {record.samples.name}"
+    job = "Selection from" if record.selection_problem else "Classification of"
+    return f"{'Verification of' if record.verifier else job} {record.samples.name}"
+
+
+def _render_decision(record: BatchRecord, accuracy: str) -> str:
+    """Return what the page's summary says: any doubt about the batch, and the decision."""
+    has_failed = bool(record.check and record.check.has_failed)
+    counts, alert = describe_decisions(record)
+    if selection := record.describe_selection():
+        decision, details = render_headline(selection), [f"{counts} {alert}".strip()]
+    else:
+        decision, details = render_headline(counts, alert), []
+    details += ["" if has_failed else record.describe_batch(), accuracy]
+    warning = render_warning(record.describe_batch()) if has_failed else ""
+    return decision + warning + render_paragraphs(" ".join(filter(None, details)))
+
+
+def _describe_accuracy(record: BatchRecord, comparison: Comparison | None) -> str:
+    """Return the method's one accuracy: for this batch if that is known, unless it is compared."""
+    if record.verifier or not (model := record.model):
+        return ""
+    if comparison and get_method_name(model.method) in comparison.plan.methods:
+        return ""
+    if record.representativeness:
+        return record.representativeness.describe_accuracy()
+    scores = model.scores or score_model(model).scores
+    if "accuracy" not in scores:
+        return ""
+    estimate = format_estimate(
+        scores["accuracy"], (scores["accuracy_low"], scores["accuracy_high"])
+    )
+    return f"The accuracy in {scores['folds']:g}-fold cross-validation is {estimate}."
+
+
+def _describe_estimator(estimator: Any) -> str:
+    """Return each step's class with the parameters that differ from its defaults, as words."""
+    phrases = []
+    for step in list_estimators(estimator):
+        defaults = inspect.signature(type(step)).parameters
+        settings = [
+            f"{name} {_describe_estimator(value) if hasattr(value, 'get_params') else value}"
+            for name, value in step.get_params(deep=False).items()
+            if name not in defaults or repr(value) != repr(defaults[name].default)
+        ]
+        phrases.append(type(step).__name__ + (f" with {', '.join(settings)}" if settings else ""))
+    return ", then ".join(phrases)
 
 
 def _list_facts(data: Dataset, record: BatchRecord | None) -> dict[str, str]:
@@ -151,7 +209,7 @@ def _list_facts(data: Dataset, record: BatchRecord | None) -> dict[str, str]:
     if record.verifier:
         facts |= list_verification_facts(record, record.verifier)
     elif model := record.model:
-        model_facts = list_model_facts(model if model.scores else score_model(model))
+        model_facts = list_model_facts(replace(model, scores={}))  # the decision has the accuracy
         facts |= {title: text for title, text in model_facts.items() if title not in facts}
         omitted = (
             "Classes",
@@ -163,11 +221,13 @@ def _list_facts(data: Dataset, record: BatchRecord | None) -> dict[str, str]:
         if isinstance(model.method, Method):
             facts["Preprocessing"] = ", ".join(model.method.preprocessing) or "None"
         else:  # a Method's name states its settings, but an estimator's does not
-            facts["Settings"] = repr(model.method)
+            facts["Settings"] = _describe_estimator(model.method)
         if model.uses_errors:
             model = model if record.priors is None else model.with_priors(record.priors)
             pairs = zip(model.classes, model.classifier.priors_, strict=True)
-            facts["Priors"] = ", ".join(f"{label} {prior:.3g}" for label, prior in pairs)
+            facts["Priors"] = ", ".join(
+                f"{label} {format_percent(prior)}" for label, prior in pairs
+            )
             if record.settings.get("priors") == "estimate":
                 facts["Priors"] += " (estimated from the samples)"
     return facts
@@ -180,41 +240,36 @@ def _get_checksum(data: Dataset) -> str:
     return f"{hashlib.sha256(as_text.encode()).hexdigest()} (of the values and labels as CSV)"
 
 
-def _render_results(record: BatchRecord, results: pd.DataFrame) -> str:
-    meanings = FINDING_MEANINGS if record.verifier else VERDICT_MEANINGS
-    verdicts = [(name, record.verdicts[name], text) for name, text in meanings.items()]
-    verdicts = [row for row in verdicts if row[1] or not record.verifier]
-    columns = ["finding" if record.verifier else "verdict", "rows", "meaning"]
+def _render_results(record: BatchRecord) -> str:
+    """Return the table of the page, with the rows that need attention first."""
+    results, severities = record.results, get_severities(record)
+    assert results is not None
+    ranks = pd.Index([DANGER, WARNING, ""]).get_indexer(severities)
+    order = "Rejected claims come first." if record.verifier else "Outliers come first."
+    if record.selection and "selected" in results:
+        ranks, order = ~results["selected"].to_numpy(bool), "Selected samples come first."
+    rows = np.argsort(ranks, kind="stable")
+    is_reordered = bool((np.diff(rows) < 0).any())
+    footer = ""
+    if record.row_count > min(len(results), MAX_RECORDED_ROWS):
+        rows = rows[:EXCERPT_ROWS]
+        footer = f"An excerpt: {len(rows):,} of {record.row_count:,} rows."
+    cells, row_severities = format_results(record, rows)
+
+    meanings = {name: text for name, text in COLUMN_MEANINGS.items() if name in cells}
+    if record.verifier:
+        meanings |= {name: text for name, text in FINDING_MEANINGS.items() if record.verdicts[name]}
     counts = ", ".join(f"{label} {count:,}" for label, count in record.predicted.most_common())
-    results, footer = _select_excerpt(results, (record.verdicts or record.predicted).total())
-    table = _format_results(results, record)
-    names = {*results, *table}
+    kind = "claimed class" if record.verifier else "predicted class"
+    kind += ", without the outliers" if record.verdicts["none"] else ""
+    order = order if is_reordered and (record.selection or DANGER in severities) else ""
     return render_section(
         "Results",
-        render_paragraphs(
-            f"Rows by {'claimed' if record.verifier else 'predicted'} class: {counts or 'none'}.",
-            record.representativeness.describe_accuracy() if record.representativeness else "",
-        ),
-        render_table(pd.DataFrame(verdicts, columns=columns)) if record.verdicts else "",
-        render_table(table),
-        footer,
-        render_facts({name: text for name, text in COLUMN_MEANINGS.items() if name in names}),
+        render_paragraphs(f"Rows by {kind}: {counts or 'none'}. {order}".strip()),
+        render_table(cells, row_severities),
+        render_paragraphs(footer),
+        render_facts(meanings),
     )
-
-
-def _format_results(results: pd.DataFrame, record: BatchRecord) -> pd.DataFrame:
-    """Return the decisions first, and the kept columns with all their digits."""
-    results = results.rename_axis(results.index.name or "sample")
-    if record.verifier:
-        results = format_claim_table(results)
-    probabilities = ["typicality", *(f"p_{label}" for label in record.data.classes)]
-    first = ["predicted", "selected", "adjusted_probability", "verdict", "plausible"]
-    first = [name for name in first if name in results]
-    results = results[[*first, *results.columns.drop(first)]]
-    if "missing_values" in results and not results["missing_values"].any():
-        results = results.drop(columns="missing_values")
-    floats = results.select_dtypes("floating").columns.difference(probabilities)
-    return results.astype(dict.fromkeys(floats, str)).round(3)
 
 
 def _select_excerpt(table: pd.DataFrame, row_count: int) -> tuple[pd.DataFrame, str]:
@@ -234,25 +289,23 @@ def _render_class_mix(record: BatchRecord) -> str:
         render_paragraphs(
             "Estimated for all samples, with 95% intervals that allow for any drift."
         ),
-        render_table(mix.fractions.map("{:.1%}".format).rename_axis("class")),
+        render_table(format_fraction_table(mix.fractions, mix.classes)),
         render_figure("", fractions, 80 + 24 * len(mix.classes)),
     )
     if not (selection := record.selection):
-        return section + render_section("Selection", render_paragraphs(record.describe_selection()))
+        return section
     purity = record.settings.get("purity")
     curve = figures.plot_purity_curve.spec(selection.curve, selection.threshold, purity)
-    return section + render_section(
-        "Selection",
-        render_paragraphs(
-            record.describe_selection(),
-            f"The target purity is {100 * purity:g}%." if purity else "",
-        ),
-        render_figure("", curve, 240),
+    target = f"The target purity is {100 * purity:g}%." if purity else ""
+    return (
+        render_section("Selection", render_paragraphs(target), render_figure("", curve, 240))
+        + section
     )
 
 
-def _render_measured_values(record: BatchRecord, samples: Dataset) -> str:
-    raw = samples.raw.select(record.data.input_features)
+def _render_measured_values(record: BatchRecord) -> str:
+    assert record.samples is not None
+    raw = record.samples.raw.select(record.data.input_features)
     X, footer = _select_excerpt(raw.X, record.sample_count)
     figure = ""
     if (positions := get_channel_positions(raw.numeric.features)) is not None:
@@ -310,7 +363,7 @@ def _render_comparison(comparison: Comparison) -> str:
     table, suspects = comparison.table, comparison.suspects
     folds = "Stratified cross-validation: {folds} folds, repeats {repeats}, seed {seed}."
     methods = {
-        name: repr(method)
+        name: _describe_estimator(method)
         for name, method in comparison.plan.methods.items()
         if not isinstance(method, Method)
     }
@@ -320,11 +373,10 @@ def _render_comparison(comparison: Comparison) -> str:
     ]
     return "".join(
         [
+            render_headline(comparison.summary),
             render_section(
                 "Comparison",
-                render_paragraphs(
-                    comparison.summary, folds.format(**comparison.settings), *comparison.notes
-                ),
+                render_paragraphs(folds.format(**comparison.settings), *comparison.notes),
                 render_figure("", figures.score_intervals.spec(table), 80 + 24 * len(table)),
                 render_table(format_score_table(table).drop(columns="seconds per fold")),
                 render_facts(methods),

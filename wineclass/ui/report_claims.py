@@ -15,6 +15,7 @@ from wineclass.inference.claims import ClaimVerifier
 from wineclass.models.description import list_model_facts
 from wineclass.ui import figures
 from wineclass.ui.formatting import (
+    ACCEPTANCE_NOTE,
     RESIDUAL_NOTE,
     format_rates,
     format_validation_errors,
@@ -29,13 +30,6 @@ from wineclass.ui.report_html import (
 )
 
 MAX_RESIDUAL_PLOTS = 8
-CLAIM_COLUMN_MEANINGS = {
-    "plausible adulterants": "Every known class whose blend fits, if there are others too.",
-    "largest deviation": "The value that goes least with the sample's other values.",
-    "p-value": "The fraction of genuine samples that would fit the claim worse than this one does.",
-    "blend not excluded": "How much of a known class could have gone unnoticed in an accepted "
-    "sample: the upper end of a 95% interval. It is no evidence of adulteration.",
-}
 
 
 def list_verification_facts(record: BatchRecord, verifier: ClaimVerifier) -> dict[str, str]:
@@ -63,8 +57,7 @@ def render_verification(
         )
         for label in verifier.list_testable(record.predicted)
     ]
-    note = "A claim is rejected if it lies above or to the right of the limit."
-    section = render_section("Acceptance plots", render_paragraphs(note), *plots)
+    section = render_section("Acceptance plots", render_paragraphs(ACCEPTANCE_NOTE), *plots)
     section += _render_residuals(record, verifier) + _render_known_claims(record)
     if len(suspects := verifier.suspects.drop(columns="position")):
         table = suspects.rename_axis("id").rename(columns={"likelier_class": "likelier class"})

@@ -1,8 +1,9 @@
 """The HTML elements of a report. Each function escapes the text that it is given."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from html import escape
+from itertools import chain, repeat
 
 import pandas as pd
 from plotly.io.json import to_json_plotly
@@ -30,7 +31,7 @@ def render_document(title: str, body: str) -> str:
     scripts = [get_plotlyjs(), DRAW_SCRIPT] if "<figure" in body else []
     return (
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>'
-        f"<style>{read_assets('report.css')}</style>\n<h1>{escape(title)}</h1>{body}\n"
+        f"<style>{read_assets('report.css')}</style>\n{render_title(title)}{body}\n"
         f"{''.join(f'<script>{script}</script>' for script in scripts)}</html>"
     )
 
@@ -44,8 +45,18 @@ def render_paragraphs(*lines: str) -> str:
     return "".join(f"<p>{escape(line)}</p>" for line in lines if line)
 
 
-def render_headline(text: str, is_problem: bool) -> str:
-    return f'<p class="headline{" problem" if is_problem else ""}">{escape(text)}</p>'
+def render_title(title: str) -> str:
+    return f"<h1>{escape(title)}</h1>"
+
+
+def render_headline(text: str, alert: str = "") -> str:
+    """Return the decision in a box, with `alert` marked as needing action."""
+    marked = f" <mark>{escape(alert)}</mark>" if alert else ""
+    return f'<p class="headline{" danger" if alert else ""}">{escape(text)}{marked}</p>'
+
+
+def render_warning(text: str) -> str:
+    return f'<p class="caution">{escape(text)}</p>'
 
 
 def render_facts(facts: Mapping[str, object]) -> str:
@@ -59,8 +70,11 @@ def render_signature() -> str:
     return f'<div class="signature">{fields}</div>'
 
 
-def render_table(table: pd.DataFrame) -> str:
-    """Return the table, split to fit the page's width. Each part repeats the first column."""
+def render_table(table: pd.DataFrame, severities: Sequence[str] = ()) -> str:
+    """Return the table, split to fit the page's width. Each part repeats the first column.
+
+    `severities` has each row's CSS class, or "".
+    """
     head = select_first_rows(table, MAX_ROWS)
     rows = [[str(name) for name in head.columns], *format_cells(head)]
     widths = []
@@ -76,13 +90,16 @@ def render_table(table: pd.DataFrame) -> str:
     header = [f"<th>{escape(name).replace('_', '_<wbr>')}</th>" for name in rows[0]]
     body = [[_render_cell(cell) for cell in cells] for cells in rows[1:]]
 
-    def render_rows(rows: list[list[str]], columns: list[int]) -> str:
-        return "".join(f"<tr>{''.join(row[index] for index in columns)}</tr>" for row in rows)
+    def render_rows(rows: list[list[str]], columns: list[int], classes: Sequence[str] = ()) -> str:
+        return "".join(
+            f"<tr{f' class={name}' if name else ''}>{''.join(row[i] for i in columns)}</tr>"
+            for row, name in zip(rows, chain(classes, repeat("")), strict=False)
+        )
 
     footer = f"The first {len(head):,} of {len(table):,} rows." if len(head) < len(table) else ""
     return "".join(
         f"<table><thead>{render_rows([header], columns)}</thead>"
-        f"{render_rows(body, columns)}</table>"
+        f"{render_rows(body, columns, severities)}</table>"
         for columns in parts
     ) + render_paragraphs(footer)
 

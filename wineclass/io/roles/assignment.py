@@ -117,7 +117,7 @@ def assign_roles(
     ignore_columns("flags", lambda c: c.name in companions and companions[c.name].kind == "other")
     roles = {name: companion.role for name, companion in companions.items()} | roles
     roles = dict.fromkeys(correlations, "correlation") | roles
-    coordinates = _find_coordinates(get_unassigned())
+    coordinates = find_coordinates(get_unassigned())
     ignore_columns("coordinates, which could cause target leakage", coordinates.__contains__)
     ignore_columns(
         "acquisition data", lambda c: is_acquisition_data(c) and c.name != declared_label
@@ -154,7 +154,10 @@ def assign_roles(
         roles |= dict.fromkeys(text_columns, "feature")
     else:
         text_features.note_unused_columns(text_columns, notes)
-    ignore_columns("other labels", lambda c: c in ranks and _is_label(c, ranks[c], label, notes))
+    ignore_columns(
+        "unused columns of classes",
+        lambda c: c in ranks and _is_label(c, ranks[c], label, notes),
+    )
     ignore_columns("sequence numbers or dates", _is_sequence_number)
     if channels := set().union(*group_channels(c.name for c in get_unassigned()).values()):
         ignore_columns("no channels of the spectrum", lambda c: c.name not in channels)
@@ -275,7 +278,7 @@ def _is_weight(column: Column) -> bool:
     return not matching.split_unit(column.name)[1] and column.name.casefold() != "sample weight"
 
 
-def _find_coordinates(columns: Sequence[Column]) -> set[Column]:
+def find_coordinates(columns: Sequence[Column]) -> set[Column]:
     all_words = "\n".join(column.words for column in columns)
     coordinates: set[Column] = set()
     for axes in patterns.COORDINATE_AXES:

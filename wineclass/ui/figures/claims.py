@@ -10,7 +10,6 @@ from wineclass.evaluation.authenticity import DETECTION_LEVEL
 from wineclass.inference.claims import ClaimVerifier
 from wineclass.preprocessing.channels import describe_axis, get_channel_positions
 from wineclass.ui.figures.style import (
-    ACCENT_COLOR,
     NEUTRAL_COLOR,
     PALETTE,
     TEXT_COLOR,
@@ -25,6 +24,7 @@ from wineclass.ui.figures.style import (
     escape_text,
     format_labels,
 )
+from wineclass.ui.figures.uncertainty import ALERT_COLOR
 
 MAX_POINTS = 1000  # per trace
 LABEL_SIZE = 0.2, 0.08  # the width and height of a sample's name, as fractions of the plot
@@ -35,10 +35,10 @@ _SCORES = ["distance_score", "adulterant_score"]
 _FINDING_STYLES = {  # the legend's text, the color and the symbol
     "consistent": ("accepted", PALETTE[0], "circle"),
     "few values": ("accepted: few values", PALETTE[0], "circle-open"),
-    "blend": ("rejected: blend", PALETTE[1], "diamond"),
-    "other class": ("rejected: other class", PALETTE[5], "square"),
-    "outlier": ("rejected: outlier", ACCENT_COLOR, "x"),
-    "replicates differ": ("rejected: replicates differ", PALETTE[6], "cross"),
+    "blend": ("rejected: blend", ALERT_COLOR, "diamond"),
+    "other class": ("rejected: other class", ALERT_COLOR, "square"),
+    "outlier": ("rejected: outlier", ALERT_COLOR, "x"),
+    "replicates differ": ("rejected: replicates differ", ALERT_COLOR, "cross"),
 }
 
 
@@ -107,12 +107,12 @@ def plot_acceptance(
     )
     ticks = np.array([-10, -3, -1, 0, 1, 3, 10, 30, 100, 1000])
     axis = {"tickvals": np.arcsinh(ticks).tolist(), "ticktext": ticks.astype(str).tolist()}
-    specific = "a blend or one feature" if len(verifier.classes) > 1 else "the worst feature"
+    specific = "a blend or an odd value" if len(verifier.classes) > 1 else "an odd value"
     return build_spec(
         traces,
         top=16,
-        xaxis=build_axis("score of the distance from the class", **axis),
-        yaxis=build_axis(f"score of {specific}", **axis),
+        xaxis=build_axis("distance from the class (score)", **axis),
+        yaxis=build_axis(f"sign of {specific}", **axis),
         **build_side_legend([layer[0] for layer in layers], 28),
     )
 
@@ -142,8 +142,8 @@ def plot_residuals(residuals: pd.DataFrame) -> FigureSpec:
     >>> figure = plot_residuals(verifier.compute_residuals(wines.take([177]), 1))
     """
     series = (
-        ("from_mean", "mean", PALETTE[0]),
-        ("from_others", "other values", PALETTE[1]),
+        ("from_others", "what its other values imply", PALETTE[1]),
+        ("from_mean", "the class mean", PALETTE[0]),
     )
     title = "deviation, in standard deviations"
     band = {"type": "rect", "fillcolor": NEUTRAL_COLOR, "opacity": 0.2, "line": {"width": 0}}

@@ -9,8 +9,8 @@ import pandas as pd
 from wineclass.ui.figures.style import (
     ACCENT_COLOR,
     LEGEND_ABOVE,
+    MUTED_TEXT_COLOR,
     NEUTRAL_COLOR,
-    PALETTE,
     Figure,
     FigureSpec,
     assign_class_colors,
@@ -24,14 +24,21 @@ from wineclass.ui.figures.style import (
     format_class_labels,
     format_labels,
 )
+from wineclass.ui.formatting import format_probability
 
 MAX_BARS = 8
-VERDICT_COLORS = {"clear": PALETTE[0], "ambiguous": PALETTE[1], "none": NEUTRAL_COLOR}
+# None of these is a class's color.
+VERDICT_COLORS = {"clear": MUTED_TEXT_COLOR, "ambiguous": "#f5d78e"}
+ALERT_COLOR = "#b3261e"
 
 
 @Figure
 def probability_bars(
-    probabilities: pd.Series, plain: pd.Series | None = None, mixture: pd.Series | None = None
+    probabilities: pd.Series,
+    plain: pd.Series | None = None,
+    mixture: pd.Series | None = None,
+    *,
+    is_outlier: bool = False,
 ) -> FigureSpec:
     """Plot one sample's probabilities, for the eight likeliest classes.
 
@@ -41,6 +48,8 @@ def probability_bars(
         Indexed by class.
     plain, mixture : Series, default=None
         The probabilities of the plain formula and of the mixture alone, as hatched bars.
+    is_outlier : bool, default=False
+        Whether the sample matches no class. The bars are then gray, and state no probability.
 
     Returns
     -------
@@ -55,7 +64,7 @@ def probability_bars(
         format_class_labels(probabilities.index, 14),
     )
     shown = probabilities.index[np.sort(np.argsort(-probabilities.to_numpy())[:MAX_BARS])]
-    bar_colors = [colors[label] for label in shown]
+    bar_colors = [NEUTRAL_COLOR if is_outlier else colors[label] for label in shown]
     traces = []
     is_compared = plain is not None or mixture is not None
     main_name = "smoothed" if mixture is None else "ensemble"
@@ -63,17 +72,18 @@ def probability_bars(
     for name, series, hatch in variants:
         if series is not None:
             values = series.reindex(shown).to_numpy()
-            labels = [f"{p:.3f}" for p in values]
+            labels = ["" if is_outlier else format_probability(p) for p in values]
             if is_compared:  # a legend would not fit in a narrow card
                 labels[0] += f" {name}"
             traces.append(build_bars(values, bar_colors, labels, name=name))
             traces[-1]["marker"] |= {"pattern": {"shape": hatch}} if hatch else {}
+    title = "relative fit" if is_outlier else "probability, p<sub>k</sub>"
     return build_spec(
         traces,
-        xaxis=build_axis("probability, p<sub>k</sub>", range=[0, 1]),
+        xaxis=build_axis(title, range=[0, 1], tickformat=".0%", showticklabels=not is_outlier),
         yaxis=build_category_axis([names[label] for label in shown], downward=True),
         left=compute_margin(probabilities.index, 14) + 14,
-        right=96 if is_compared else 44,
+        right=124 if is_compared else 70,
         top=4,
     )
 
@@ -115,7 +125,11 @@ def evidence(explanation: Any, priors: Sequence[float] | None = None) -> FigureS
         values.append(np.log(prior[predicted] / prior[runner_up]))
     left, right = f"← {class_names[runner_up]}", f"{class_names[predicted]} →"
     is_wrapped = len(left + right) > 16
-    title = f"{left}   {right}<br>log-odds" if is_wrapped else f"{left}  (log-odds)  {right}"
+    title = (
+        f"{left}   {right}<br>the class that a value favors"
+        if is_wrapped
+        else f"{left}   favors   {right}"
+    )
     return build_spec(
         [build_bars(values, bar_colors, None, hoverinfo="x")],
         xaxis=build_axis(
@@ -186,7 +200,7 @@ def calibration(table: pd.DataFrame) -> FigureSpec:
 
 @Figure
 def verdict_counts(verdicts: pd.DataFrame, classes: Sequence[Any]) -> FigureSpec:
-    """Plot the number of samples per predicted class, by verdict.
+    """Plot the number of samples per predicted class by verdict, and the outliers apart.
 
     Parameters
     ----------
@@ -206,17 +220,25 @@ def verdict_counts(verdicts: pd.DataFrame, classes: Sequence[Any]) -> FigureSpec
     """
     verdict_names = verdicts.get("verdict", pd.Series("clear", verdicts.index)).to_numpy()
     class_indices = pd.Index(classes).get_indexer(verdicts["predicted"])
-    traces = [
+    traces: list[FigureSpec] = [
         {"type": "bar", "name": verdict, "marker": {"color": color}, "hoverinfo": "y+name"}
         | {"y": np.bincount(class_indices[verdict_names == verdict], minlength=len(classes))}
         for verdict, color in VERDICT_COLORS.items()
     ]
+    names = list(format_labels(classes, 14).values())
+    if outlier_count := int((verdict_names == "none").sum()):
+        traces.append(
+            {"type": "bar", "name": "outlier", "marker": {"color": ALERT_COLOR}}
+            | {"x": [len(classes)], "y": [outlier_count], "hoverinfo": "y+name"}
+            | {"text": [f"{outlier_count:,}"], "textposition": "outside", "cliponaxis": False}
+        )
+        names.append("no class")
     label_width = compute_margin(classes, 14)
-    is_rotated = label_width * len(classes) > 300
+    is_rotated = label_width * len(names) > 300
     return build_spec(
         traces,
         xaxis=build_category_axis(
-            format_labels(classes, 14).values(),
+            names,
             "predicted class",
             tickangle=-45 if is_rotated else 0,
         ),

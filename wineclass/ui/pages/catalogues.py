@@ -2,14 +2,17 @@
 
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
+from wineclass.core.text import format_percent
 from wineclass.inference.selection import Selection, get_purity_curve
 from wineclass.ui import figures
 from wineclass.ui.form import Form
-from wineclass.ui.formatting import format_rates, format_verdict_table
+from wineclass.ui.formatting import UNKNOWN_NAME, format_fraction_table, format_rates
 from wineclass.ui.pages.method_choice import add_method_choice
 from wineclass.ui.pages.new_samples import SamplesView, encode_report, record_classification
+from wineclass.ui.result_tables import DANGER
 from wineclass.ui.scripts import format_script, wc
 from wineclass.ui.state import AppState
 from wineclass.ui.state.application import Settings
@@ -36,26 +39,32 @@ class FractionsView(SamplesView):
         fractions = mix.fractions
         figure = figures.plot_class_fractions.spec(fractions, mix.predicted_fractions)
         self.cards["chart"].show_chart("Class fractions of the samples", figure, fractions)
-        table = format_rates(
-            fractions.rename(columns={"low": "fraction_low", "high": "fraction_high"}), "fraction"
-        )
-        table["by counting predictions"] = mix.predicted_fractions.map("{:.1%}".format)
+        table = format_fraction_table(fractions, mix.classes)
+        table["by counting predictions"] = mix.predicted_fractions.map(format_percent)
         table["in the training table"] = (
-            pd.Series(state.data.labels).value_counts(normalize=True).map("{:.1%}".format)
+            pd.Series(state.data.labels).value_counts(normalize=True).map(format_percent)
         )
         title = "Fractions, with 95% intervals"
-        self.cards["fractions"].show_table(title, table.fillna(""), fractions)
+        is_unknown = ~fractions.index.isin(mix.classes)
+        severities = np.where(is_unknown, DANGER, "").tolist()
+        self.cards["fractions"].show_table(
+            title, table.fillna(""), fractions, severities=severities
+        )
         largest = fractions["fraction"].loc[mix.classes].idxmax()
         count = len(state.samples)
         if count == len(mix.samples.specimens):  # in a subsample, not all replicates are known
             count = mix.samples.specimen_count
+        alert = ""
+        if is_unknown.any():
+            alert = f"{table.loc[UNKNOWN_NAME, 'fraction']} are outliers that match no class."
         self.show_summary(
             state,
             f"The largest class among the {count:,} samples is {largest}, with an "
-            f"estimated {table.loc[largest, 'fraction']}.",
+            f"estimated {table.loc[largest, 'fraction']}. {alert}".strip(),
             FRACTIONS_NOTE,
             format_script(record.check, record.mix.fractions),
             record.value.check,
+            alert,
         )
 
 
@@ -115,13 +124,13 @@ class SelectionView(SamplesView):
         self.downloads["report"].offer_file("selection report.html", partial(encode_report, record))
         if not selection:  # the curve shows which purities can be reached
             self.cards["selected"].show_text("No selection", record.selection_problem)
-            note = record.describe_batch()
-            self.summary.show_text(record.describe_selection(), note, problem=True)
+            warning = self.describe_doubts(state, record.check)
+            self.summary.show_text(record.describe_selection(), problem=True, warning=warning)
             return
         selected = recorded.results[recorded.results["selected"]].drop(columns="selected")
-        rows = selected.value
-        self.cards["selected"].show_table("Selected samples", format_verdict_table(rows), rows)
-        self.offer_results("selection", rows, state, settings)
+        rows = np.flatnonzero(record.results["selected"])
+        self.show_results("selected", "Selected samples", record, rows, selected.value)
+        self.offer_results("selection", selected.value, state, settings)
         self.show_summary(
             state,
             record.describe_selection(),
@@ -164,13 +173,14 @@ class RepresentativenessView(SamplesView):
         )
         self.cards["warnings"].show_text("Differences", *warnings)
         percentages = features[["training_missing", "sample_missing", "outside"]].map(
-            "{:.1%}".format
+            format_percent
         )
         table = features.drop(columns="shift").assign(**percentages).dropna(axis=1, how="all")
         table = table.rename(columns={"outside": "outside the training range"})
         title = "Medians of values and errors: click a feature to plot it"
         self.cards["features"].show_table(title, format_rates(table), features)
-        note = f"At the training table's errors, the accuracy is {report.training_accuracy:.1%}."
+        accuracy = format_percent(report.training_accuracy)
+        note = f"With the training table's errors, the accuracy would be {accuracy}."
         script = format_script(record.representativeness)
         self.show_summary(state, report.describe_accuracy(), note, script, report.check)
 
@@ -184,4 +194,5 @@ def _describe_threshold(selection: Selection) -> str:
     looser_purity = curve["purity"][curve["threshold"] < selection.threshold].max()
     if selection.completeness < LOW_COMPLETENESS and looser_purity > selection.purity:
         return "Few held-out rows pass so strict a threshold, so the purity is estimated low."
-    return "The probability is adjusted to the samples' class mix, unlike the p_ columns."
+    others, missed = (format_percent(1 - x, 0) for x in (selection.purity, selection.completeness))
+    return f"About {others} of these belong to other classes, and {missed} of the class is missed."

@@ -1,24 +1,24 @@
 """Whether each sample is what its label claims, and how well that test works."""
 
-from collections import Counter
 from copy import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from wineclass.core.text import format_count
+from wineclass.core.text import format_percent
 from wineclass.evaluation.authenticity import describe_known_claims, get_stated_errors
 from wineclass.inference.batch import BatchRecord
 from wineclass.inference.claims import ClaimVerifier
-from wineclass.inference.findings import REJECTED_FINDINGS
+from wineclass.inference.decisions import describe_decisions
 from wineclass.inference.verify import find_truth_column
 from wineclass.ui import figures
 from wineclass.ui.form import Form
 from wineclass.ui.formatting import (
+    ACCEPTANCE_NOTE,
     FINDING_MEANINGS,
     RESIDUAL_NOTE,
-    format_claim_table,
     format_validation_errors,
     format_validation_table,
 )
@@ -43,12 +43,13 @@ from wineclass.ui.view import NextStep, View
 
 VERIFIER_KEY = "preprocessing", CONTROLS_KEY
 COLUMN_PREFIX, CLASS_PREFIX = "column ", "class "
+SUSPECTS_POINTER = "To keep, exclude or relabel suspect rows, open Your table, Suspect rows."
 CLAIM_WORDS = "claim", "declared", "label"  # in the name of a column that is offered first
 
 
 class ClaimsView(SamplesView):
     title = "Claims"
-    grid = "acceptance acceptance residuals 1fr \n notes claims claims 1fr / 3fr 2fr 5fr"
+    grid = "claims claims claims 1fr \n acceptance residuals notes 1fr / 6fr 5fr 3fr"
     purpose = "verify their claims"
     min_classes = 1
 
@@ -98,24 +99,25 @@ class ClaimsView(SamplesView):
         meanings = [
             f"“{k}”: {text}" for k, text in FINDING_MEANINGS.items() if (findings == k).any()
         ]
-        self.cards["notes"].show_text(
-            "Notes", *filter(None, [known_rates, *record.notes, *meanings, RESIDUAL_NOTE])
-        )
+        review = SUSPECTS_POINTER if len(verifier.suspects) else ""
+        lines = known_rates, *record.notes, review, *meanings, RESIDUAL_NOTE
+        self.cards["notes"].show_text("Notes", *filter(None, lines))
         self._draw_plots(record, verifier, settings["plotted_row"])
         title = "Claims: click one to see its deviations"
-        self.cards["claims"].show_table(title, format_claim_table(results), results)
+        self.show_results("claims", title, record, np.arange(len(results)), results)
         self.offer_results("claims", results, state, settings)
         self.downloads["report"].offer_file(
             "claims report.html", partial(_create_report, state, record)
         )
         notes = [
-            f"A genuine sample is rejected with a probability of {alpha:g}.",
+            describe_replicates(results),
+            f"{100 * alpha:g}% of genuine samples are rejected by chance.",
             known_rates,
             *verifier.list_notes(alpha, record.predicted),
         ]
-        sentence = _describe_findings(results) + describe_replicates(results)
-        note = " ".join(filter(None, notes[:3]))
-        self.show_summary(state, sentence, note, format_script(recorded.results), record.check)
+        note = " ".join(filter(None, notes[:4]))
+        decisions, script = describe_decisions(record), format_script(recorded.results)
+        self.show_summary(state, str(decisions), note, script, record.check, decisions.alert)
 
     def click_claims(self, row: int) -> None:
         self.update_settings(plotted_row=row)
@@ -133,7 +135,8 @@ class ClaimsView(SamplesView):
                 self.cards[name].show_text("No sample was tested")
             return
         figure = figures.plot_acceptance.spec(verifier, claimed, results, record.settings["alpha"])
-        self.cards["acceptance"].show_chart(f"Acceptance plot of class {claimed}", figure)
+        title = f"Acceptance plot of class {claimed}"
+        self.cards["acceptance"].show_chart(title, figure, help=ACCEPTANCE_NOTE)
         residuals = verifier.compute_residuals(samples.take([row]), claimed)
         title = (
             f"Sample {results.index[row]} ({results['finding'].iloc[row]}) against class {claimed}"
@@ -165,15 +168,18 @@ class DetectionView(View):
         table = format_validation_table(scores, detection)
         title = "Five-fold cross-validation of the claim test, with 95% intervals"
         self.cards["classes"].show_table(title, table, scores)
-        sensitivity = scores["sensitivity"].mean()
-        sentence = f"On average over the classes, {sensitivity:.0%} of genuine samples are accepted"
+        sensitivity = format_percent(scores["sensitivity"].mean(), 0)
+        sentence = f"On average over the classes, {sensitivity} of genuine samples are accepted"
         title = "Detection rate against adulterant fraction"
         if detection.empty:
             self.cards["detection"].show_text(title, "Simulating blends needs a second class.")
         else:
             figure = figures.plot_detection.spec(detection, classes)
             self.cards["detection"].show_chart(title, figure, detection)
-            sentence += f", and {scores['specificity'].mean():.0%} of false claims are rejected"
+            specificity = format_percent(scores["specificity"].mean(), 0)
+            sentence += (
+                f" (sensitivity), and {specificity} of false claims are rejected (specificity)"
+            )
         error = state.assumed_error
         stated_errors = get_stated_errors(state.samples if state.has_samples else None, error)
         notes = [
@@ -186,20 +192,6 @@ class DetectionView(View):
             " ".join(filter(None, notes)),
             format_script(validation.classes),
         )
-
-
-def _describe_findings(results: pd.DataFrame) -> str:
-    counts, claims = Counter(results["finding"]), results["claimed"].unique()
-    text = f"Claimed class {claims[0]}: " if len(claims) == 1 else ""
-    tested_count = results["p_value"].count()
-    text += f"{results['accepted'].sum():,} of {format_count(tested_count, 'claim')} accepted"
-    if counts["few values"]:
-        text += f", {counts['few values']:,} on too few values to exclude a blend"
-    if rejected := [f"{counts[k]:,} as “{k}”" for k in REJECTED_FINDINGS if counts[k]]:
-        text += f". Rejected: {', '.join(rejected)}"
-    if untested_count := len(results) - tested_count:
-        text += f". Not tested: {format_count(untested_count, 'sample')}"
-    return f"{text}."
 
 
 @cache_by(*VERIFIER_KEY)

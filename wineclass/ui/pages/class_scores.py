@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from wineclass.core.text import format_percent
 from wineclass.ui import figures
 from wineclass.ui.form import Form
 from wineclass.ui.formatting import format_rates
@@ -39,7 +40,7 @@ class ClassScoresView(View):
         worst = scores["sensitivity"].idxmin()
         sentence = (
             f"{state.base_method.name} recognizes class {worst} least often, with a sensitivity "
-            f"of {scores.loc[worst, 'sensitivity']:.1%}."
+            f"of {format_percent(scores.loc[worst, 'sensitivity'])}."
         )
         if scores.loc[worst, "sensitivity"] == 1:
             sentence = f"{state.base_method.name} recognizes every row of every class."

@@ -30,7 +30,15 @@ def add_method_choice(form: Form, store: Store) -> None:
     """Add the menu of `TableState.method`. A model file allows no choice."""
     state = store.state
     selected = state.base_method if state.loaded_model else state.table.method or DEFAULT_METHOD
+    if "priors" in selected.settings and (state.priors is not None or state.estimates_priors):
+        selected = selected.replace(priors=None)  # the Priors menu has replaced them
     methods = list_methods(state) | {selected.name: selected}  # its pin may have been removed
+
+    def select_method(name: str) -> None:
+        store.update_table(method=methods[name])
+        if "priors" in methods[name].settings:
+            store.update_table(priors=None, estimate_priors=False)
+
     form.add_choice(
         "method",
         "Method",
@@ -38,5 +46,5 @@ def add_method_choice(form: Form, store: Store) -> None:
         f"After {' → '.join(state.preprocessing)}." if state.preprocessing else "",
         selected.name,
         disabled_reason=f"As saved in {state.training.source.name}." if state.loaded_model else "",
-        on_change=lambda name: store.update_table(method=methods[name]),
+        on_change=select_method,
     )

@@ -3,13 +3,16 @@
 from contextlib import suppress
 from copy import replace
 from functools import partial
+from typing import cast
 
+import numpy as np
 import pandas as pd
 
 from wineclass.core.exceptions import InputError
 from wineclass.inference.batch import BatchRecord
 from wineclass.inference.batch_check import BatchCheck, check_batch
 from wineclass.inference.classify import ESTIMATE_PRIORS
+from wineclass.io import SampleChunks
 from wineclass.io.values.extras import MISSING_VALUES_COLUMN
 from wineclass.io.writing import encode_frame
 from wineclass.models.screening import describe_shifted_features
@@ -18,6 +21,7 @@ from wineclass.ui.pages.decision_controls import add_error_box
 from wineclass.ui.pages.examples import add_example_batch_controls
 from wineclass.ui.pages.read_options import add_error_unit_menus, add_read_options, reject_file
 from wineclass.ui.report import build_report
+from wineclass.ui.result_tables import COLUMN_MEANINGS, format_results
 from wineclass.ui.scripts import Recorded, omit_argument, wc
 from wineclass.ui.state import AppState, DataSource, SampleDraft, cache_by
 from wineclass.ui.state.application import (
@@ -29,6 +33,7 @@ from wineclass.ui.state.application import (
     ignore_progress,
 )
 from wineclass.ui.view import View
+from wineclass.ui.widgets.card import MAX_ROWS
 
 READ_OPTIONS = "decimal", "transpose", "coverage_factor", "sheet", "encoding"
 OUTPUT_FORMATS = {
@@ -68,7 +73,7 @@ class SamplesView(View):
         rejected = table.rejected_samples
         source = rejected.source if rejected else table.samples_source
         help = "" if source else "Columns are matched to the table's by name, in any order."
-        form.add_upload("upload", "Upload samples…", help, self._open_samples)
+        form.add_upload("upload", "Upload samples…", help, self._open_new_samples)
         if source:
             add_error_unit_menus(form, source, rejected, self._open_samples)
         add_example_batch_controls(form, self.store)
@@ -86,7 +91,7 @@ class SamplesView(View):
         """Add the setting "per_sample", if the samples have replicates."""
         with suppress(InputError):  # the draw reports it
             if state.has_samples and state.samples.groups is not None:
-                form.add_checkbox("per_sample", "One result per sample", "Combines replicates.")
+                form.add_checkbox("per_sample", "One result per sample", "", True)
 
     def add_output_controls(self, form: Form, state: AppState, name: str, label: str) -> None:
         """Add the controls of the file that `offer_results` offers."""
@@ -139,26 +144,44 @@ class SamplesView(View):
         note: str,
         script: str,
         check: BatchCheck | None = None,
+        highlight: str = "",
     ) -> None:
-        """Show the result, preceded by any rejected upload or failed check of the batch."""
+        """Show the result, below a banner if the batch or its units make it doubtful."""
         check = check or check_samples(state)
+        warning = self.describe_doubts(state, check)
         if rejected := state.table.rejected_samples:
             note = f"The previous samples are still shown. {sentence}"
-            self.summary.show_text(rejected.message, note, script, problem=True)
-        elif check.has_failed:
-            advice = check.format_advice(verifying=self.title == "Claims")
-            self.summary.show_text(check.headline, f"{advice} {sentence}", script, problem=True)
-        elif warnings := list_sample_warnings(state):
-            self.summary.show_text(warnings[0], f"{sentence} {note}", script, problem=True)
-        else:
-            self.summary.show_text(sentence, f"{check.headline} {note}", script)
+            self.summary.show_text(rejected.message, note, script, problem=True, warning=warning)
+            return
+        note = note if warning else f"{check.headline} {note}"
+        self.summary.show_text(sentence, note, script, warning=warning, highlight=highlight)
+
+    def describe_doubts(self, state: AppState, check: BatchCheck) -> str:
+        """Return the failed batch check with its advice, or else the first warning, or ""."""
+        if check.has_failed:
+            return check.describe(verifying=self.title == "Claims")
+        return next(iter(list_sample_warnings(state)), "")
+
+    def show_results(
+        self, name: str, title: str, record: BatchRecord, rows: np.ndarray, numbers: pd.DataFrame
+    ) -> None:
+        """Fill a card with the record's results at the positions `rows`, which are `numbers`."""
+        cells, severities = format_results(record, rows[:MAX_ROWS])
+        self.cards[name].show_table(
+            title,
+            cells,
+            numbers,
+            severities=severities,
+            column_help=COLUMN_MEANINGS,
+            row_count=len(rows),
+        )
 
     def _add_controls_upload(self, form: Form, state: AppState) -> None:
         if source := state.table.controls_source:
             remove = partial(self.store.update_table, controls_source=None)
             form.add_button("remove_controls", "Remove the controls", source.name, remove)
         elif state.has_samples:
-            help = "Samples of known class from this batch."
+            help = "Known samples of this batch."
             form.add_upload("controls", "Upload controls…", help, self._open_controls)
 
     def _open_controls(self, source: DataSource) -> None:
@@ -166,6 +189,15 @@ class SamplesView(View):
         state = state.with_table(replace(state.table, controls_source=source))
         _ = state.data_with_controls  # an unusable file raises InputError, and changes nothing
         self.store.update_table(controls_source=source)
+
+    def _open_new_samples(self, source: DataSource) -> None:
+        """Open an upload, and keep its coordinates, without which a result could not be located."""
+        with suppress(InputError):  # `_open_samples` reports it
+            reader = SampleChunks(
+                cast(bytes, source.content.value), self.store.state.data, name=source.name
+            )
+            source = source.with_options(keep=reader.list_coordinates())
+        self._open_samples(source)
 
     def _open_samples(self, source: DataSource) -> None:
         previous = self.store.state
@@ -248,8 +280,8 @@ def encode_report(record: BatchRecord) -> bytes:
 
 
 def describe_replicates(results: pd.DataFrame) -> str:
-    """Return a sentence to append, if the results combine replicates."""
+    """Return a sentence, if the results combine replicates."""
     if "replicates_disagree" not in results:
         return ""
     count = results["replicates_disagree"].sum()
-    return f" The replicates of {count:,} disagree." if count else " All replicates agree."
+    return f"The replicates of {count:,} disagree." if count else "All replicates agree."

@@ -12,11 +12,13 @@ from wineclass.core.categories import CategoryLevels, mask_categories
 from wineclass.core.exceptions import InputError
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
+from wineclass.inference.replicates import combine_replicates
 from wineclass.ui import scripts
 from wineclass.ui.figures.style import append_unit, assign_class_colors, shorten_names
 from wineclass.ui.pages.classifier import select_test_samples
 from wineclass.ui.scripts import Recorded, wc
 from wineclass.ui.state import AppState, SampleDraft, cache_by
+from wineclass.ui.state.application import SAMPLES_KEY
 from wineclass.ui.widgets.sample_editor import Entry
 
 DEFAULT_ERROR_DEVIATIONS = 0.3
@@ -64,6 +66,8 @@ class DraftSample(NamedTuple):
             error=float(self.errors[index]),
             limit=int(self.limits[index]),
             measured=bool(self.measured[index]),
+            is_edited=self.draft.origin != "typed"
+            and self.row.features[index] in self.draft.values,
         )
 
 
@@ -105,6 +109,19 @@ def get_error_size(state: AppState, draft: SampleDraft) -> float | None:
 
 def has_default_errors(state: AppState, draft: SampleDraft) -> bool:
     return draft.origin in ("test", "typed") and state.data.errors is None
+
+
+def is_edited(state: AppState, draft: SampleDraft) -> bool:
+    """Return whether the draft differs from its row. Errors that no file states are no edit."""
+    has_other_errors = bool(draft.errors) or draft.error_size is not None
+    return bool(draft.values) or (has_other_errors and not has_default_errors(state, draft))
+
+
+def reset_draft(state: AppState, draft: SampleDraft) -> SampleDraft:
+    """Return the draft without the changes that `is_edited` finds."""
+    if has_default_errors(state, draft):
+        return replace(draft, values={})
+    return replace(draft, values={}, errors={}, error_size=None)
 
 
 def compute_error_units(state: AppState, values: FloatArray, is_percent: bool) -> FloatArray:
@@ -231,11 +248,16 @@ def _validate_origin(state: AppState) -> tuple[SampleDraft, Dataset]:
         rows = select_test_samples(state).value
     elif state.has_samples:
         with suppress(InputError):  # the samples lack a feature that has come into use
-            rows = state.samples
+            rows = _combine_samples(state) if draft.is_combined else state.samples
     if rows is not None and (draft.origin == "typed" or draft.index in range(len(rows))):
         return draft, rows
     draft = draft if draft.origin == "test" else SampleDraft()
     return replace(draft, index=_find_central_row(state)), select_test_samples(state).value
+
+
+@cache_by(*SAMPLES_KEY)
+def _combine_samples(state: AppState) -> Dataset:
+    return combine_replicates(state.samples)
 
 
 @cache_by("split_settings", "seed")

@@ -9,6 +9,7 @@ from wineclass.core.text import format_count
 from wineclass.ui import figures
 from wineclass.ui.form import Form
 from wineclass.ui.formatting import RESIDUAL_NOTE
+from wineclass.ui.result_tables import WARNING
 from wineclass.ui.scripts import Recorded, format_script, wc
 from wineclass.ui.state import AppState, cache_by
 from wineclass.ui.state.application import Settings
@@ -26,7 +27,7 @@ class SuspectsView(View):
     page = "Your table"
     title = "Suspect rows"
     needs_numbers = True
-    grid = "suspects residuals 1fr / 1fr 1fr"
+    grid = "suspects residuals 1fr / 3fr 2fr"
     min_classes = 1
 
     def get_next_step(self, state: AppState) -> NextStep:
@@ -35,7 +36,7 @@ class SuspectsView(View):
     def add_controls(self, form: Form, state: AppState) -> None:
         if state.training.decisions:
             form.add_button("reset", "Undo all decisions", "", self._reset_decisions)
-        form.add_text("row_id", "Plot the row", "Its id. By default, the first suspect.")
+        form.add_text("row_id", "Plot the row", "Type any id, or click a suspect.")
 
     def draw(self, state: AppState, settings: Settings) -> None:
         verifier = _fit_verifier(state)
@@ -49,9 +50,10 @@ class SuspectsView(View):
         else:
             sentence = f"{data.name} has {format_count(len(suspects), 'suspect row')}."
             numbers = suspects.drop(columns=["position", "use"]).rename_axis("id")
-            self.cards["suspects"].show_table(
-                "Suspect rows", _add_decisions(numbers, state), numbers
-            )
+            table = _add_decisions(numbers, state)
+            severities = [WARNING if m["value"] == UNDECIDED else "" for m in table["decision"]]
+            title = "Suspect rows: click one to see its deviations"
+            self.cards["suspects"].show_table(title, table, numbers, severities=severities)
         ids = data.X.index.map(str).tolist()
         row_id = settings["row_id"].strip() or next(iter(suspects.index.map(str)), ids[0])
         if row_id in ids:
@@ -65,6 +67,9 @@ class SuspectsView(View):
         else:
             self.cards["residuals"].show_text("No such row", f"No row has the id “{row_id}”.")
         self.summary.show_text(sentence, f"{DECISION_HELP} {RESIDUAL_NOTE}", script)
+
+    def click_suspects(self, row: int) -> None:
+        self.update_settings(row_id=str(self.cards["suspects"].numbers.index[row]))
 
     def edit_suspects(self, row: int, value: Any, **_: Any) -> None:
         training = self.store.state.training

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,18 @@ import pandas as pd
 
 from wineclass.core.categories import mask_categories
 from wineclass.core.exceptions import InputError
-from wineclass.data.folds import get_specimen_indices
+from wineclass.core.text import format_percent
+from wineclass.data.dataset import Dataset
+from wineclass.data.folds import get_group_indices, get_specimen_indices
 from wineclass.evaluation.disturbance import evaluate_by_error
+from wineclass.inference.replicates import assess_specimens
 from wineclass.models.methods import Method
 from wineclass.models.model import Model
 from wineclass.ui import figures, scripts
 from wineclass.ui.figures.style import shorten_names
 from wineclass.ui.figures.uncertainty import MAX_BARS
 from wineclass.ui.form import Form
-from wineclass.ui.formatting import format_advice, format_verdict
+from wineclass.ui.formatting import format_advice, format_alternatives, format_verdict
 from wineclass.ui.pages import sample_draft
 from wineclass.ui.pages.classifier import (
     ClassifierView,
@@ -32,6 +36,7 @@ from wineclass.ui.pages.sample_draft import DraftSample, resolve_draft
 from wineclass.ui.scripts import Recorded, format_script, wc
 from wineclass.ui.state import AppState, SampleDraft, cache_by
 from wineclass.ui.state.application import Settings
+from wineclass.ui.view import NextStep
 from wineclass.ui.widgets.component import Component
 from wineclass.ui.widgets.sample_editor import (
     MAX_ERROR_DEVIATIONS,
@@ -44,6 +49,8 @@ MAX_EDITOR_LINES = 15
 GRID_SIZE = 48
 CHUNK_ROWS = 576  # of the grid, between two checks for cancellation
 ERROR_SIZES = [0, 0.25, 0.5, 1, 1.5, 2, 3]
+EVIDENCE_HELP = "How far the log-odds of the two likeliest classes would fall without each value."
+GAIN_HELP = "The doubt is the entropy of the class. The expected information gain is {:.2f} bits."
 TYPED, OPENED = -1, -2  # in the Sample menu, beside the indices of the test rows
 
 
@@ -55,6 +62,10 @@ class UncertaintyView(ClassifierView):
         editor by_error calibration 0.85fr
         / 1.55fr 1fr 1fr
     """
+
+    def get_next_step(self, state: AppState) -> NextStep | None:
+        text = "See the sample and its error ellipse among the classes."
+        return NextStep(text, self.page, UncertaintyRegionsView.title)
 
     def create_card(self, name: str) -> Component:
         if name == "editor":
@@ -84,7 +95,7 @@ class UncertaintyView(ClassifierView):
         indices = self._add_feature_search(form, state, sample)
         features = sample_draft.describe_features(state, indices)
         self.cards["editor"].show_sample(features, [*map(sample.get_entry, indices)], is_percent)
-        add_prior_controls(form, self.store)
+        add_prior_controls(form, self.store, can_estimate=sample.draft.origin == "new")
 
     def build_method(self, state: AppState, settings: Settings) -> Method:
         return state.with_uncertainty().method
@@ -94,8 +105,10 @@ class UncertaintyView(ClassifierView):
         draft, raw_sample = draft_sample.draft, draft_sample.to_dataset().value
         recorded = _explain_draft(state, draft_sample)
         model, sample, explanation = (result.value for result in recorded)
-        note = format_advice(explanation, raw_sample.numeric.X.iloc[0], _get_raw_values(model))
-        note = f"This is sample {raw_sample.X.index[0]}. {note}" if draft.origin == "new" else note
+        explanation = _apply_listed_verdict(state, draft_sample, model, sample, explanation)
+        advice = format_advice(explanation, raw_sample.numeric.X.iloc[0], _get_raw_values(model))
+        notes = _name_sample(state, draft_sample), format_alternatives(explanation), advice
+        note = " ".join(filter(None, notes))
         probabilities = {"probability": explanation.probabilities}
         if settings["plain"]:
             measurements, mixture = model.transform(sample), model.classifier.without_experts()
@@ -110,22 +123,23 @@ class UncertaintyView(ClassifierView):
             self.cards["members"].show_table("Weights of the experts", weights.round(3), weights)
         else:
             self._show_members(model, explanation.members)
-        self._show_probabilities(probabilities)
+        self._show_probabilities(probabilities, explanation)
         evidence = pd.DataFrame({"evidence": explanation.evidence, "gain": explanation.gains})
         self.cards["evidence"].show_chart(
             "Evidence by feature",
             figures.evidence.spec(explanation, model.classifier.priors_),
             evidence.rename_axis("feature"),
+            help=EVIDENCE_HELP,
         )
-        sentence = _format_sentence(explanation)
-        self.summary.show_text(sentence, note, _format_script(recorded[-1]))
+        sentence = _format_sentence(explanation, model, draft_sample)
+        self._show_summary(explanation, sentence, note, _format_script(recorded[-1]))
 
         self.checkpoint()  # a dragged slider does not wait for the test rows
         counts = _count_predictions(state.with_uncertainty(), sample.errors.to_numpy().tobytes())
         row_count = len(select_test_samples(state).value)
         title = f"Confusion matrix: {row_count} test rows with these errors"
         self.show_confusion(counts.value, title)
-        self.summary.show_text(sentence, note, _format_script(recorded[-1], counts))
+        self._show_summary(explanation, sentence, note, _format_script(recorded[-1], counts))
 
         accuracies, calibration = _evaluate_error_sizes(
             state.with_uncertainty(), checkpoint=self.checkpoint
@@ -139,21 +153,32 @@ class UncertaintyView(ClassifierView):
             "Calibration", figure, calibration.rename(columns=names)
         )
 
-    def _show_probabilities(self, probabilities: dict[str, pd.Series]) -> None:
+    def _show_summary(self, explanation: Any, sentence: str, note: str, script: str) -> None:
+        highlight = sentence.partition(" The nearest")[0] if explanation.verdict == "none" else ""
+        tooltip = GAIN_HELP.format(explanation.gains.max()) if "of the doubt" in note else ""
+        self.summary.show_text(sentence, note, script, highlight=highlight, tooltip=tooltip)
+
+    def _show_probabilities(self, probabilities: dict[str, pd.Series], explanation: Any) -> None:
         table = pd.DataFrame(probabilities).rename_axis("class")
-        self.cards["probabilities"].show_chart(
-            "Probability of each class" if len(table) <= MAX_BARS else "The likeliest classes",
-            figures.probability_bars.spec(*map(table.get, ["probability", "plain", "mixture"])),
-            table,
-        )
+        title = "Probability of each class" if len(table) <= MAX_BARS else "The likeliest classes"
+        if is_outlier := explanation.verdict == "none":
+            title = "The nearest classes"
+        series = map(table.get, ["probability", "plain", "mixture"])
+        figure = figures.probability_bars.spec(*series, is_outlier=is_outlier)
+        self.cards["probabilities"].show_chart(title, figure, table)
 
     def _show_members(self, model: Model, members: pd.DataFrame) -> None:
         columns = {
             "sample": model.data.X.index[members["row"]].astype(str),
             "class": members["label"].map(shorten_names(model.classes, 16)),
-            "share": members["share"].round(3),
+            "influence": members["share"],
         }
-        self.cards["members"].show_table("Most similar training samples", pd.DataFrame(columns))
+        numbers = pd.DataFrame(columns)
+        table = numbers.assign(influence=members["share"].map(format_percent))
+        help = {"influence": "This row's share of the total probability."}
+        self.cards["members"].show_table(
+            "Most similar training samples", table, numbers, column_help=help
+        )
 
     def _add_sample_menu(self, form: Form, state: AppState, sample: DraftSample) -> None:
         draft, row = sample.draft, sample.row
@@ -172,9 +197,15 @@ class UncertaintyView(ClassifierView):
                 )
             self.store.update_table(draft=selected)
 
-        value = {"test": draft.index, "typed": TYPED}.get(draft.origin, OPENED)
-        help = "You can edit any of its values."
+        value = {"test": draft.index or 0, "typed": TYPED}.get(draft.origin, OPENED)
+        is_edited = draft.origin != "typed" and sample_draft.is_edited(state, draft)
+        if is_edited:
+            options[value] = f"edited: {options.get(value, row.X.index[0])}"
+        help = "" if is_edited else "You can edit any of its values."
         form.add_choice("sample", "Sample", options, help, value, on_change=select_sample)
+        if is_edited:
+            reset = partial(self.store.update_table, draft=sample_draft.reset_draft(state, draft))
+            form.add_button("reset", "Reset to the measured values", "", reset)
 
     def _add_error_slider(
         self, form: Form, state: AppState, sample: DraftSample, is_percent: bool
@@ -224,17 +255,24 @@ class UncertaintyView(ClassifierView):
 class UncertaintyRegionsView(RegionsView, UncertaintyView):
     grid = "editor regions 7fr \n editor probabilities 3fr / 4fr 5fr"
 
+    def get_next_step(self, state: AppState) -> None:
+        return None
+
     def add_controls(self, form: Form, state: AppState) -> None:
         self.add_method_controls(form, state)
         self.add_axis_controls(form, state, False)
 
     def draw(self, state: AppState, settings: Settings) -> None:
-        model, sample, explanation = _explain_draft(state, resolve_draft(state))
-        self._show_probabilities({"probability": explanation.value.probabilities})
-        sentence = _format_sentence(explanation.value)
-        note = format_region_note(state)
+        draft_sample = resolve_draft(state)
+        model, sample, recorded = _explain_draft(state, draft_sample)
+        explanation = _apply_listed_verdict(
+            state, draft_sample, model.value, sample.value, recorded.value
+        )
+        self._show_probabilities({"probability": explanation.probabilities}, explanation)
+        sentence = _format_sentence(explanation, model.value, draft_sample)
+        note = f"{_name_sample(state, draft_sample)} {format_region_note(state)}".strip()
         note += " Every point has the sample's errors. The gray area holds the outliers."
-        self.summary.show_text(sentence, note, _format_script(explanation))
+        self._show_summary(explanation, sentence, note, _format_script(recorded))
 
         names = settings["x"], settings["y"]
         plane = build_plane(state, sample, names, settings["components"])
@@ -245,7 +283,7 @@ class UncertaintyRegionsView(RegionsView, UncertaintyView):
             figure["data"].append(ellipse | {"name": "68% error"})
         fixed_values = format_fixed_values(state, settings, "the sample's values")
         self.show_grid(regions.value, figure, fixed_values)
-        self.summary.show_text(sentence, note, _format_script(explanation, regions))
+        self._show_summary(explanation, sentence, note, _format_script(recorded, regions))
 
     def click_regions(self, x: float, y: float) -> None:
         state, settings = self.store.state, self.form.values
@@ -259,19 +297,43 @@ class UncertaintyRegionsView(RegionsView, UncertaintyView):
         )
 
 
-def _format_sentence(explanation: Any) -> str:
-    verdict, plausible = format_verdict(explanation), explanation.plausible
-    if explanation.verdict == "none":
-        return verdict
-    others = [label for label in plausible if label != explanation.predicted]
-    if not others:
-        return f"{verdict} No other class is plausible."
-    names = ", ".join(map(str, others[:MAX_BARS])) + (", …" if len(others) > MAX_BARS else "")
-    sentence = f"{verdict} Also plausible: {'class' if len(others) == 1 else 'classes'} {names}"
-    # A likelier class can be ruled out while a less likely one is not.
-    probabilities = explanation.probabilities
-    is_ranked = probabilities.nlargest(len(plausible)).min() == probabilities.loc[plausible].min()
-    return f"{sentence}." if is_ranked else f"{sentence} (each class has its own threshold)."
+def _format_sentence(explanation: Any, model: Model, sample: DraftSample) -> str:
+    is_unreadable = sample.row.has_unreadable_cells
+    is_unreadable = (
+        is_unreadable is not None and bool(np.any(is_unreadable)) and not sample.draft.values
+    )
+    return format_verdict(explanation, model.classifier, is_unreadable)
+
+
+def _name_sample(state: AppState, sample: DraftSample) -> str:
+    """Return a sentence that says which sample is explained."""
+    draft, name = sample.draft, sample.row.X.index[0]
+    if draft.origin == "typed":
+        return ""
+    if sample_draft.is_edited(state, draft):
+        return f"This is an edited copy of sample {name}."
+    return f"This is sample {name}{', with any replicates combined' if draft.is_combined else ''}."
+
+
+def _apply_listed_verdict(
+    state: AppState, sample: DraftSample, model: Model, row: Dataset, explanation: Any
+) -> Any:
+    """Return the explanation with the verdict that New samples gives.
+
+    That also allows for controls, unreadable cells and replicates.
+    """
+    draft = sample.draft
+    if draft.origin != "new":
+        return explanation
+    if sample_draft.is_edited(state, draft):
+        results = model.assess(row)
+    elif draft.is_combined:
+        replicates = state.samples.take(get_group_indices(state.samples) == draft.index)
+        results = assess_specimens(model, replicates)
+    else:
+        results = model.assess(sample.row)
+    verdict, typicality = results[["verdict", "typicality"]].iloc[0]
+    return replace(explanation, verdict=verdict, typicality=typicality)
 
 
 def _explain_draft(state: AppState, sample: DraftSample) -> tuple[Recorded, Recorded, Recorded]:

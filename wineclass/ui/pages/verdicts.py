@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from wineclass.core.exceptions import InputError
 from wineclass.core.text import format_count
+from wineclass.inference.decisions import describe_decisions
 from wineclass.ui import figures
 from wineclass.ui.form import Form
-from wineclass.ui.formatting import VERDICT_MEANINGS, format_verdict_table
+from wineclass.ui.formatting import VERDICT_MEANINGS, VERDICT_NAMES
 from wineclass.ui.pages.method_choice import add_method_choice
 from wineclass.ui.pages.new_samples import (
     SamplesView,
@@ -25,12 +26,6 @@ from wineclass.ui.state import AppState, SampleDraft
 from wineclass.ui.state.application import Settings
 from wineclass.ui.view import NextStep
 
-COLUMN_HELP = (
-    "Typicality is a p-value: the fraction of held-out training samples that lie farther from "
-    "their class than this sample does. The verdict “none” marks an outlier, which matches no "
-    "class. “Plausible” lists the classes that cannot be ruled out at 95%, or for an outlier "
-    "the nearest."
-)
 NO_VERDICT_HELP = (
     "This method assigns a class to every sample, and ignores measurement errors. Only the "
     "Uncertainty method detects outliers and explains its results."
@@ -39,7 +34,7 @@ NO_VERDICT_HELP = (
 
 class VerdictsView(SamplesView):
     title = "Verdicts"
-    grid = "notes counts 2fr \n verdicts verdicts 3fr / 2fr 3fr"
+    grid = "verdicts verdicts 3fr \n counts notes 2fr / 1fr 1fr"
     purpose = "classify them"
 
     def get_next_step(self, state: AppState) -> NextStep:
@@ -49,28 +44,35 @@ class VerdictsView(SamplesView):
         add_method_choice(form, self.store)
         if state.uses_uncertainty:
             add_prior_controls(form, self.store)
-            options = {"": "every sample"} | {name: f"verdict: {name}" for name in VERDICT_MEANINGS}
-            form.add_choice("verdict", "List", options, VERDICT_MEANINGS)
+            options = {"": "every sample"} | {
+                key: f"only {name}" for key, name in VERDICT_NAMES.items()
+            }
+            options["none"] += "s"
+            form.add_choice("verdict", "List", options, "")
         self.add_replicates_checkbox(form, state)
         self.add_output_controls(form, state, "verdicts", "Download all verdicts")
         self.add_download("report", "Download the report", "")
 
     def draw_samples(self, state: AppState, settings: Settings) -> None:
         samples, per_sample = state.samples, settings.get("per_sample", False)
-        help = COLUMN_HELP if state.uses_uncertainty else NO_VERDICT_HELP
+        help = [NO_VERDICT_HELP]
+        if state.uses_uncertainty:
+            help = [
+                f"{VERDICT_NAMES[k].capitalize()}: {v[0].lower()}{v[1:]}"
+                for k, v in VERDICT_MEANINGS.items()
+            ]
         early_notes = [*list_sample_warnings(state), *samples.notes]
-        self.cards["notes"].show_text("Notes", *early_notes, help)  # before the slow part
+        self.cards["notes"].show_text("Notes", *early_notes, *help)  # before the slow part
         recorded = record_classification(state, per_sample, progress=self.checkpoint)
         record, verdicts = recorded.value, recorded.value.results
         accuracy = [record.representativeness.describe_accuracy()] if record.mix else []
-        self.cards["notes"].show_text("Notes", *accuracy, *record.notes, help)
+        self.cards["notes"].show_text("Notes", *accuracy, *record.notes, *help)
         figure = figures.verdict_counts.spec(verdicts, record.data.classes)
         figure["layout"]["showlegend"] = state.uses_uncertainty
         self.cards["counts"].show_chart("Samples by predicted class", figure)
-        listed = verdicts.iloc[_find_rows(verdicts, settings.get("verdict"))]
-        is_explained = state.uses_uncertainty and not per_sample
-        title = "Verdicts: click a sample for its explanation" if is_explained else "Verdicts"
-        self.cards["verdicts"].show_table(title, format_verdict_table(listed), listed)
+        rows, title = _find_rows(verdicts, settings.get("verdict")), "Verdicts"
+        title += ": click a sample for its explanation" if state.uses_uncertainty else ""
+        self.show_results("verdicts", title, record, rows, verdicts.iloc[rows])
         self.offer_results("verdicts", verdicts, state, settings)
         self.downloads["report"].offer_file("verdicts report.html", partial(encode_report, record))
 
@@ -82,35 +84,31 @@ class VerdictsView(SamplesView):
             model_note += f", and on {format_count(record.check.control_count, 'control')}"
         elif state.loaded_model:
             model_note = f"The model is the one saved in {origin}"
+        decisions, notes = describe_decisions(record), [describe_replicates(verdicts)]
+        if decisions.alert:
+            rate = record.model.classifier.none_below
+            notes += [f"Up to {100 * rate:g}% of genuine samples are outliers by chance."]
         self.show_summary(
             state,
-            f"{len(verdicts):,} samples from {samples.name}: {_format_counts(verdicts)}."
-            + describe_replicates(verdicts),
-            f"{model_note}.",
+            str(decisions),
+            " ".join(filter(None, [*notes, f"{model_note}."])),
             format_script(recorded.check, results, results[column].value_counts()),
             record.check,
+            decisions.alert,
         )
 
     def click_verdicts(self, row: int) -> None:
         state, settings = self.store.state, self.form.values
         if not state.has_samples:  # the card shows the example
             return
-        if not state.uses_uncertainty or settings.get("per_sample"):
-            raise InputError("Only the Uncertainty method's verdicts on single rows are explained.")
-        rows = _find_rows(record_classification(state).value.results, settings["verdict"])
-        self.store.explain_sample(SampleDraft("new", int(rows[row])))
+        if not state.uses_uncertainty:
+            raise InputError("Only the Uncertainty method's verdicts are explained.")
+        per_sample = settings.get("per_sample", False)
+        results = record_classification(state, per_sample).value.results
+        index = int(_find_rows(results, settings["verdict"])[row])
+        self.store.explain_sample(SampleDraft("new", index, is_combined=per_sample))
 
 
 def _find_rows(verdicts: pd.DataFrame, verdict: str | None) -> NDArray[np.intp]:
     """Return the positions of the samples with this verdict, or of all if it is empty."""
     return np.flatnonzero(verdicts["verdict"] == verdict) if verdict else np.arange(len(verdicts))
-
-
-def _format_counts(verdicts: pd.DataFrame) -> str:
-    if "verdict" not in verdicts:
-        counts = verdicts["predicted"].value_counts()
-        return f"the most frequent prediction is class {counts.index[0]} ({counts.iloc[0]:,})"
-    counts = verdicts["verdict"].value_counts().reindex(VERDICT_MEANINGS, fill_value=0)
-    return "{clear:,} clear, {ambiguous:,} ambiguous and {none:,} matching no class".format(
-        **counts
-    )

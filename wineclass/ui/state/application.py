@@ -51,6 +51,7 @@ class SampleDraft:
 
     origin: Literal["test", "typed", "new", "training"] = "test"
     index: Annotated[int, Meta(ge=0)] | None = None  # None selects a row between the classes
+    is_combined: bool = False  # whether `index` counts the new samples with replicates combined
     error_size: NonNegative | None = None  # of the "All errors" slider, once it has been moved
     error_is_percent: bool = False
     values: dict[str, tuple[float | None, int, bool]] = field(default_factory=dict)

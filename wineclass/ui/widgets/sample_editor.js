@@ -110,7 +110,7 @@ function createFeatureLine(feature, index, model) {
     const key = JSON.stringify([getEntry(), model.get("percent")]);
     if (!getEntry() || key === renderedKey) return;
     renderedKey = key;
-    const { value, error, limit, measured } = getEntry();
+    const { value, error, limit, measured, is_edited } = getEntry();
     valueBox.value = value === null ? "" : ["<", "", ">"][limit + 1] + formatNumber(value, 6);
     if (!slider.matches(":active")) slider.value = Math.sqrt(error / (getMaxError() || 1));
     errorBox.value = model.get("percent") && value
@@ -119,6 +119,7 @@ function createFeatureLine(feature, index, model) {
     missingBox.checked = slider.disabled = errorBox.disabled = !measured;
     missingBox.disabled = value === null;
     node.classList.toggle("wc-missing", !measured);
+    node.classList.toggle("wc-edited", is_edited);
     histogram.update(measured ? value : null, error, limit);
   }
   return { node, update };
@@ -129,7 +130,8 @@ function renderEditor(model, el) {
   const headers = titles.map((title) => createElement("span", {}, title));
   const list = createElement("div", { className: "wc-features" });
   el.classList.add("wc-card", "wc-editor");
-  el.append(createElement("div", { className: "wc-feature wc-titles" }, ...headers), list);
+  el.append(createElement("div", { className: "wc-feature wc-titles" }, ...headers), list,
+    createElement("p", { className: "wc-help" }, "Type <12.5 for a value below a detection limit, or >12.5 above one."));
   let lines = [];
   const updateLines = () => lines.forEach((line) => line.update());
   model.observe(["entries", "percent"], updateLines);

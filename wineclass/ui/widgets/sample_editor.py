@@ -17,6 +17,7 @@ class Entry(TypedDict):
     error: float
     limit: int
     measured: bool
+    is_edited: bool
 
 
 class SampleEditor(Component):
