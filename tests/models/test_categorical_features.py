@@ -45,7 +45,7 @@ def test_the_encoder_equals_scikit_learns_on_known_levels():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("features", [DATA.features, ["color"]])
-@pytest.mark.parametrize("family", sorted(FAMILIES.keys() - {"majority_class", "uncertainty"}))
+@pytest.mark.parametrize("family", sorted(FAMILIES.keys() - {"majority_class"}))
 def test_every_family_learns_from_a_category(family, features):
     settings = {"n_clusters": 12} if family == "kmeans" and len(features) > 1 else {}
     model = wc.fit_model(wc.Method(family, **settings), DATA.select(features))
@@ -107,8 +107,70 @@ def test_the_claim_test_rejects_a_level_that_its_class_lacks():
     assert results[None]["accepted"].mean() > 0.9
 
 
+@pytest.mark.slow
+def test_the_claim_test_does_not_depend_on_row_order():
+    first, second = (ClaimVerifier(data) for data in (DATA, DATA.take(slice(None, None, -1))))
+    assert_allclose(first.compute_p_values(SAMPLES, "a"), second.compute_p_values(SAMPLES, "a"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("features", [DATA.features, ["color"]])
+@pytest.mark.parametrize("family", ["uncertainty", "neighbors", "random_forest"])
+def test_a_model_file_keeps_the_levels(tmp_path, family, features):
+    model = wc.fit_model(wc.Method(family), DATA.log_scale(["x"]).select(features))
+    wc.save_model(model, path := tmp_path / "model.wcm")
+    loaded = wc.load_model(path)
+    assert loaded.data.X.equals(model.data.X)
+    assert_allclose(loaded.predict_proba(SAMPLES), model.predict_proba(SAMPLES))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("features", [DATA.features, ["color", "shape"]])
+def test_the_batch_check_finds_a_changed_frequency_but_not_a_changed_class_mix(features):
+    data = DATA.select(features)
+    assert not wc.check_batch(data, SAMPLES.take(SAMPLES.y == "a")).has_failed
+    flat = pd.Categorical(["Flat"] * len(SAMPLES))
+    check = wc.check_batch(data, replace(SAMPLES, X=SAMPLES.X.assign(shape=flat)))
+    # The samples get the table's 25% of gaps, and 2/3 of its other rows have another level.
+    assert check.unexplained == pytest.approx(0.75 * 2 / 3, abs=0.1)
+    assert check.shifts.index[0] == "shape = flat"
+
+
+@pytest.mark.slow
+def test_class_fractions_and_selection_use_a_category():
+    samples = SAMPLES.take((SAMPLES.y == "a") | (np.arange(len(SAMPLES)) % 4 == 0))
+    model = wc.fit_model(wc.Method("uncertainty"), DATA)
+    fractions = wc.estimate_class_fractions(model, samples)
+    assert fractions.loc["a", "low"] < np.mean(samples.y == "a") < fractions.loc["a", "high"]
+    assert fractions.loc["a", "low"] > 0.6
+    record = wc.select_class(wc.classify_samples(model, samples), "a", purity=0.95)
+    low, high = record.selection.purity_interval
+    assert (
+        np.mean(samples.y == "a")
+        < low
+        < np.mean(samples.y[record.results["selected"]] == "a")
+        < high
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("use_missingness", [False, True])
+def test_other_gaps_are_reported_if_the_model_uses_them(use_missingness):
+    def remove_values(data, fraction):
+        is_removed = np.random.default_rng(2).random(len(data)) < fraction
+        return replace(data, X=data.X.assign(z=data.X["z"].mask(is_removed)))
+
+    method = wc.Method("uncertainty", use_missingness=use_missingness)
+    model = wc.fit_model(method, remove_values(DATA, 0.5))
+    for fraction, phrase in (0, "less often"), (0.5, None), (1, "more often"):
+        report = wc.assess_representativeness(model, remove_values(SAMPLES, fraction))
+        advice = [warning for warning in report.warnings if "use_missingness" in warning]
+        assert len(advice) == bool(use_missingness and phrase)
+        assert all(phrase in warning and "“z”" in warning for warning in advice)
+
+
 def test_a_table_of_categories_alone_has_no_claim_test_and_no_suspects():
     data = DATA.select(["color", "shape"])
     assert wc.find_suspects(data).empty
-    with pytest.raises(wc.InputError, match="needs a measured feature"):
+    with pytest.raises(wc.InputError, match="needs a numeric feature"):
         ClaimVerifier(data)

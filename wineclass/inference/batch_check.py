@@ -55,6 +55,7 @@ class BatchCheck:
         samples are denser than the mix, and uniform if the mix explains them.
     shifts : Series
         The features whose mean has moved, in standard deviations of the mix, the largest first.
+        A level whose frequency has changed is named "feature = level".
     sample_count : int
         The number of independent samples that were compared.
     control_count, advised_control_count : int
@@ -263,7 +264,8 @@ def _compare_tables(
     class_indices = encode_class_indices(reference)
 
     def compare(rows: Dataset, sample_rows: Dataset) -> _Difference:
-        X, X_samples = (preprocess(table, steps, reference).values for table in (rows, sample_rows))
+        values = (preprocess(table, steps, reference).values for table in (rows, sample_rows))
+        X, X_samples = map(reference.categories.expand, values)
         limit = float(np.finfo(np.float32).max)  # the variance of a larger value could overflow
         X, X_samples = X.clip(-limit, limit), X_samples.clip(-limit, limit)
         return _measure_difference(X, class_indices, X_samples)

@@ -88,7 +88,7 @@ class ClaimVerifier:
             )
         if not data.numeric.features:
             raise InputError(
-                f"Verifying claims needs a measured feature, and {data.name} has only categorical "
+                f"Verifying claims needs a numeric feature, and {data.name} has only categorical "
                 "ones. Classify the samples instead."
             )
         table = ScaledTable(data, preprocessing)

@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from wineclass.core.categories import mask_categories, restore_categories
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.dataset import Dataset
 from wineclass.data.folds import (
-    assign_folds,
+    assign_specimen_folds,
     encode_class_indices,
+    get_specimen_indices,
     get_specimen_weights,
     iter_folds,
 )
@@ -74,6 +77,11 @@ class LevelModel:
 
     def _iter_fold_models(self) -> Iterator[tuple[LevelModel, IndexArray]]:
         """Yield the rows of each fold, after a model that has not seen their specimens."""
-        folds = assign_folds(self._data, FOLD_COUNT, np.random.default_rng(0))
+        data = self._data
+        # The folds follow a hash of ranks and levels, so neither row order nor units affect them.
+        ranks = restore_categories(mask_categories(data.X).rank(), data.X)
+        order = np.argsort(pd.util.hash_pandas_object(ranks, index=False).to_numpy())
+        rows_in_order = encode_class_indices(data)[order], get_specimen_indices(data)[order]
+        folds = assign_specimen_folds(*rows_in_order, FOLD_COUNT, None)[order.argsort()]
         for fold, (_, rows) in enumerate(iter_folds(folds)):
-            yield LevelModel(self._data, folds != fold), rows
+            yield LevelModel(data, folds != fold), rows

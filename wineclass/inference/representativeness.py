@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import betabinom
 
+from wineclass.core.categories import mask_categories
 from wineclass.core.text import join_truncated, quote_text
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
@@ -31,6 +32,10 @@ from wineclass.models.model import Model
 MIN_OUTSIDE_FRACTION, MIN_ERROR_RATIO, MIN_MISSING_EXCESS = 0.02, 1.5, 0.1
 FALSE_WARNING_RATE = 0.01  # for each kind, over all features: about that of the batch check
 OUTSIDE_MARGIN = 2  # in stated errors, which noise alone exceeds on one side in 2% of the values
+MISSINGNESS_ADVICE = (
+    "The model counts which values are missing as evidence, so its results are biased if these "
+    "gaps have another cause than in training. If so, fit it without use_missingness."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +156,8 @@ def assess_representativeness(
     training_count = 1 / np.sum(np.bincount(holdout.specimens, weights) ** 2)  # Kish's formula
     sample_count = min(mix.samples.specimen_count, len(samples))
     warnings = [str(check)] if check.has_failed else []
-    warnings += _describe_differences(features, training_count, sample_count)
+    uses_missingness = getattr(model.classifier, "use_missingness", False)
+    warnings += _describe_differences(features, training_count, sample_count, uses_missingness)
     return Representativeness(
         check,
         features,
@@ -193,24 +199,27 @@ def _compare_features(training: Dataset, weights: FloatArray, samples: Dataset) 
         ("sample", samples, np.full(len(samples), 1 / len(samples))),
     ]:
         errors = get_errors(data)
-        columns[f"{name}_median"] = _compute_medians(data.X.to_numpy(), row_weights)
+        columns[f"{name}_median"] = _compute_medians(
+            mask_categories(data.X).to_numpy(), row_weights
+        )
         columns[f"{name}_error"] = _compute_medians(
             np.where(errors > 0, errors, np.nan), row_weights
         )
         columns[f"{name}_missing"] = row_weights @ data.X.isna().to_numpy()
     margins = OUTSIDE_MARGIN * np.nan_to_num(get_errors(samples))
     limits = 0 if samples.limits is None else samples.limits.to_numpy()
-    is_below = (samples.X + margins < training.X.min()) & (limits <= 0)
-    is_above = (samples.X - margins > training.X.max()) & (limits >= 0)
+    X, X_samples = mask_categories(training.X), mask_categories(samples.X)
+    is_below = (X_samples + margins < X.min()) & (limits <= 0)
+    is_above = (X_samples - margins > X.max()) & (limits >= 0)
     columns["outside"] = (is_below | is_above).mean().to_numpy()
-    offsets = training.X.to_numpy() - columns["sample_median"]
+    offsets = X.to_numpy() - columns["sample_median"]
     larger_side = np.maximum(weights @ (offsets < 0), weights @ (offsets > 0))
     columns["shift"] = larger_side / np.maximum(1 - columns["training_missing"], 1e-12)
     return pd.DataFrame(columns, pd.Index(training.features, name="feature"))
 
 
 def _describe_differences(
-    features: pd.DataFrame, training_count: float, sample_count: int
+    features: pd.DataFrame, training_count: float, sample_count: int, uses_missingness: bool
 ) -> list[str]:
     """Return a warning for each difference that is both large and unlikely to be chance."""
     level = FALSE_WARNING_RATE / len(features)  # Bonferroni
@@ -222,6 +231,7 @@ def _describe_differences(
     tolerance = np.sqrt(np.log(2 / level) / 2 * (1 / training_count + 1 / sample_count))
     ratio = features["sample_error"] / features["training_error"]
     missing = features["sample_missing"] - features["training_missing"]
+    missing = missing[missing.abs() > max(MIN_MISSING_EXCESS, tolerance)] * 100
     findings = [
         (
             features["outside"][is_outside],
@@ -235,10 +245,15 @@ def _describe_differences(
             "The estimates allow for this.",
         ),
         (
-            missing[missing > max(MIN_MISSING_EXCESS, tolerance)] * 100,
+            missing[missing > 0],
             "by {:.0f} percentage points",
             "Values are missing more often than in the training table in {}. "
-            "The estimates allow for this.",
+            + (MISSINGNESS_ADVICE if uses_missingness else "The estimates allow for this."),
+        ),
+        (
+            -missing[(missing < 0) & uses_missingness],
+            "by {:.0f} percentage points",
+            "Values are missing less often than in the training table in {}. " + MISSINGNESS_ADVICE,
         ),
     ]
     return [
