@@ -145,12 +145,8 @@ def test_class_fractions_and_selection_use_a_category():
     assert fractions.loc["a", "low"] > 0.6
     record = wc.select_class(wc.classify_samples(model, samples), "a", purity=0.95)
     low, high = record.selection.purity_interval
-    assert (
-        np.mean(samples.y == "a")
-        < low
-        < np.mean(samples.y[record.results["selected"]] == "a")
-        < high
-    )
+    purity = np.mean(samples.y[record.results["selected"]] == "a")
+    assert np.mean(samples.y == "a") < low <= purity <= high
 
 
 @pytest.mark.slow

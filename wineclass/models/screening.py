@@ -14,7 +14,7 @@ MIN_RELATIVE_SPREAD = 1e-3  # the spread assumed for a feature that is constant 
 
 def describe_shifted_features(data: Dataset, samples: Dataset) -> list[str]:
     """Return a warning for each feature with unseen levels, or that makes most samples outliers."""
-    return describe_unseen_levels(data, samples) + _describe_shifts(data.numeric, samples)
+    return _describe_shifts(data.numeric, samples) + describe_unseen_levels(data, samples)
 
 
 def describe_unseen_levels(data: Dataset, samples: Dataset) -> list[str]:
