@@ -14,8 +14,8 @@ from wineclass.preprocessing.tags import AllowNanMixin
 class MedianImputer(AllowNanMixin, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Replace missing values by their feature's median, or 0 if it has no values.
 
-    The results equal those of `SimpleImputer(strategy="median", keep_empty_features=True)`. Model
-    files name this class and its `medians_`.
+    The results equal those of `SimpleImputer(strategy="median", keep_empty_features=True)`, which
+    drops the column names, does not name an infinite cell, and doubles the time of a neighbors fit.
     """
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
