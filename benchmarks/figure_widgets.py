@@ -15,7 +15,7 @@ class FigureWidgetCard(Card):
 
     figure = last_repr = None
 
-    def show_chart(self, title, figure, numbers=None, *, pointer=None, threshold=None):
+    def show_chart(self, title, figure, numbers=None, *, threshold=None, **options):
         self.numbers = numbers
         self.set_result()
         if threshold is not None:

@@ -72,6 +72,7 @@ def test_controls_work_by_keyboard(visitor):
         ("Neighbors", ["metrics"], ("set_slider", "Neighbors, k", 17)),
         ("Neighbors", ["metrics"], ("select_option", "Metric", "cosine")),
         ("K-means", ["clusters"], ("set_slider", "Clusters, k", 4)),
+        ("Network", ["diagram"], ("select_option", "Test row", "33 (class 1)")),
     ],
 )
 def test_partial_redraw_equals_a_full_redraw(visitor, page, card_names, change):

@@ -31,6 +31,15 @@ function canUpdateTraces(previous, { data, layout }) {
 // A transition of no duration draws the traces and nothing else.
 const TRACES_ONLY = { mode: "immediate", transition: { duration: 0 }, frame: { duration: 0, redraw: false } };
 
+// Returns the traces from the first changed one to the last. A transition moves the traces that it
+// is given next to each other, and erases the others unless they are scatter traces.
+function selectChangedTraces(previousData, data) {
+  const isAllScatter = data.every(({ type }) => type === "scatter");
+  const changes = data.map((trace, index) => !isAllScatter || !isEqual(trace, previousData[index]));
+  const traces = [...data.keys()].slice(changes.indexOf(true), changes.lastIndexOf(true) + 1);
+  return { traces, data: traces.map((index) => data[index]) };
+}
+
 // Returns a function that draws a figure, and does as little as its changes allow.
 function createPlotUpdater(plot) {
   let drawn = null;
@@ -38,7 +47,7 @@ function createPlotUpdater(plot) {
     const [previous, figure] = [drawn, { data, layout }];
     drawn = structuredClone(figure); // plotly changes the objects that it is given
     if (isEqual(previous, figure)) return;
-    if (canUpdateTraces(previous, figure)) return Plotly.animate(plot, { data }, TRACES_ONLY);
+    if (canUpdateTraces(previous, figure)) return Plotly.animate(plot, selectChangedTraces(previous.data, data), TRACES_ONLY);
     return Plotly.react(plot, data, layout, { displayModeBar: false, typesetMath: false });
   };
 }
