@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 import sys
@@ -31,7 +32,7 @@ def run_raising(monkeypatch):
         (Option("roles", "ignored"), "Bad. Use --ignore."),
         (Option("roles", "error"), "Bad. Use --error-column."),
         (Option("roles", "weight"), "Bad. Use --weight."),
-        (Option("decimal", ","), "Bad. Use --decimal ,."),
+        (Option("decimal", ","), "Bad. Use --decimal ','."),
         (Option("delimiter", ";"), "Bad. Use --delimiter ';'."),
         (Option("delimiter", "\t"), r"Bad. Use --delimiter '\t'."),
         (Option("header", False), "Bad. Use --no-header."),
@@ -77,3 +78,12 @@ def test_main_help_imports_no_numerical_library():
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert click.__name__ in imported
     assert not imported & {"numpy", "pandas", "tornado"}
+
+
+@pytest.mark.slow
+def test_main_redirects_any_name_as_utf8_under_a_windows_code_page(tmp_path):
+    rows = [f"{index + index % 2 * 20},{'ab'[index % 2]}" for index in range(20)]
+    (tmp_path / "δ.csv").write_text("\n".join(["δ13C,class", *rows]), encoding="utf-8")
+    command = [sys.executable, "-m", "wineclass", "inspect", tmp_path / "δ.csv"]
+    env = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert "δ13C" in subprocess.check_output(command, env=env).decode("utf-8")

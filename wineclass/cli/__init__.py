@@ -5,9 +5,11 @@ The modules import the library inside their functions, which keeps `--help` inst
 
 import atexit
 import gc
+import io
 import pkgutil
 import shlex
 import signal
+import sys
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -38,12 +40,20 @@ def format_flag(command: click.Command, option: Option) -> str | None:
             if parameter.is_flag:
                 return next(iter(parameter.secondary_opts), None) if value is False else flag
             text = str(value).replace("\t", r"\t")
-            return flag if value is None else f"{flag} {shlex.quote(text)}"
+            quoted = "','" if text == "," else shlex.quote(text)  # an operator in PowerShell
+            return flag if value is None else f"{flag} {quoted}"
     return None
 
 
 class ErrorReportingGroup(click.Group):
     """Reports an InputError, an OSError or an interrupt in one line. Bugs keep their traceback."""
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        # On Windows, redirected output would use a code page that lacks names such as "δ13C".
+        for stream in sys.stdout, sys.stderr:
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+        return super().main(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
