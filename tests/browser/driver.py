@@ -92,6 +92,13 @@ def run_server(*arguments, wineclass=WINECLASS, **popen_options):
     return run_process(command, **popen_options)
 
 
+def run_lab(directory):
+    """Run `wineclass lab` in `directory`, with its own Jupyter settings, as `run_process` does."""
+    home = {f"JUPYTER_{kind}_DIR": str(directory / ".jupyter") for kind in ("CONFIG", "DATA")}
+    command = [*WINECLASS, "lab", "--no-browser", "--allow-root", "--port", find_free_port()]
+    return run_process(command, cwd=directory, env=os.environ | home)
+
+
 def find_kernels(server):
     """Return the server's kernel processes: the descendants that lead a session of their own."""
     kernels = []

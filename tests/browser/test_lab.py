@@ -1,8 +1,7 @@
-import os
 from contextlib import contextmanager
 
 from tests.browser import journeys
-from tests.browser.driver import WINECLASS, find_free_port, run_process
+from tests.browser.driver import run_lab
 
 # anywidget's timeout fires at once, as it does after 2 s on a busy computer.
 EXPIRE_LOAD_TIMEOUT = """() => {
@@ -18,9 +17,7 @@ EXPIRE_LOAD_TIMEOUT = """() => {
 
 @contextmanager
 def open_lab(create_visitor, directory):
-    home = {f"JUPYTER_{kind}_DIR": str(directory / ".jupyter") for kind in ("CONFIG", "DATA")}
-    command = [*WINECLASS, "lab", "--no-browser", "--allow-root", "--port", find_free_port()]
-    with run_process(command, cwd=directory, env=os.environ | home) as (_, url):
+    with run_lab(directory) as (_, url):
         visitor = create_visitor(url)
         visitor.tab.get_by_text("| Idle").wait_for()
         yield visitor
