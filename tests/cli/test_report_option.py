@@ -11,6 +11,7 @@ import wineclass as wc
 from wineclass.cli import main
 from wineclass.inference.claims import ClaimVerifier
 from wineclass.io import samples as sample_reading
+from wineclass.preprocessing.registry import describe_step
 from wineclass.ui import report
 
 IRIS = wc.load_iris()
@@ -59,7 +60,7 @@ def test_classify_report_identifies_inputs_and_settings():
         assert facts[f"SHA-256 of the {title}"] == compute_checksum(name)
         assert facts[title.capitalize()].startswith(name)
     assert facts["Steps"] == "Put “a” on a log₁₀ scale. Drop “c”."
-    assert (facts["Seed"], facts["Preprocessing"]) == ("7", "normalize")
+    assert (facts["Seed"], facts["Preprocessing"]) == ("7", describe_step("normalize"))
     assert facts["Priors"] == "setosa 50.0%, versicolor 25.0%, virginica 25.0%"
     assert facts["Assumed error"].startswith("2%")
     assert f"cross-validation is {wc.load_model('m.wcm').scores['accuracy']:.1%}" in page

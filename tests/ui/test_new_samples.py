@@ -178,7 +178,7 @@ def test_outlier_is_marked_and_counted_under_no_class(user, table):
     samples.iloc[2, :4] += [30, -30, 30, -30]
     user.open_page("New samples")
     view = user.upload_file("new.csv", samples)
-    assert view.summary.highlight == "1 more is an outlier, which matches no class: “c”."
+    assert view.summary.highlight == "1 is an outlier that matches no class: “c”."
     shown = user.get_content("verdicts")["table"]
     assert shown["rows"][2][:4] == ["c", "outlier", "", ""]
     assert shown["severities"] == ["", "", "danger"]

@@ -70,7 +70,7 @@ def test_report_plots_spectra_and_lists_an_excerpt():
     model = wc.fit_model(wc.Method("neighbors"), data := samples.take(slice(20)))
     page = build_report(record=create_record(data, samples, model.assess(samples), model=model))
     assert page.count("40 of 1,200 rows.") == 2
-    assert "The first 40 spectra" in page
+    assert "40 of the spectra" in page
     assert f"<td>{X[39, -1]:.7g}</td>" in page
 
 

@@ -1,9 +1,12 @@
 """Error rates of the verdicts and of the plausible classes, in every class."""
 
+from copy import replace
+
 import numpy as np
 import pytest
 from sklearn.datasets import load_wine
 
+import wineclass as wc
 from wineclass.uncertainty import UncertaintyClassifier
 from wineclass.uncertainty.conditions import HeldOutPredictions
 from wineclass.uncertainty.verdicts import compute_clear_thresholds
@@ -88,3 +91,17 @@ def test_assess_tiny_classes_rejection_rate(rows_per_class):
         result = UncertaintyClassifier().fit(X[rows], y[rows]).assess(np.delete(X, rows, axis=0))
         rates.append(np.mean(result["verdict"] == "none"))
     assert np.mean(rates) < 0.12
+
+
+@pytest.mark.slow
+def test_wrong_control_raises_the_threshold_within_reach():
+    """A control that is confidently wrong withholds "clear" below 99.9%, in `explain` too."""
+    wine = wc.load_wine()
+    controls = replace(wine.take([0]), y=[3])
+    model = wc.fit_model(wc.Method("uncertainty", ensemble=False), wine.take(slice(1, None)))
+    model = model.with_controls(controls)
+    results = model.assess(wine).query("verdict != 'none'")
+    confidences = results.filter(like="p_").max(axis=1)
+    assert set(results["verdict"][confidences >= 0.999]) == {"clear"}
+    withheld = results.index[(results["verdict"] == "ambiguous") & (confidences > 0.99)]
+    assert model.explain(wine.X.loc[withheld[0]]).verdict == "ambiguous"

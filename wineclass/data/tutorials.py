@@ -82,7 +82,8 @@ def load_oils(subset: str = "training") -> Dataset:
         heights, labels, scan_count = [olive + 0.03 * FOREIGN_BAND] * count, ["olive"] * count, 1
         ids = [f"{prefix}{number:02}" for number in range(1, count + 1)]
     index = pd.Index(ids, name="id").repeat(scan_count)
-    X = pd.DataFrame(_generate_spectra(heights, scan_count, rng), index, WAVELENGTHS.astype(str))
+    channels = [f"{wavelength} nm" for wavelength in WAVELENGTHS]
+    X = pd.DataFrame(_generate_spectra(heights, scan_count, rng), index, channels)
     y, name = pd.Series(np.repeat(labels, scan_count), index, name="oil"), _get_name("oils", subset)
     if subset in ("training", "controls"):
         return Dataset(X, y, name=name)

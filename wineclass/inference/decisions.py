@@ -38,9 +38,9 @@ def _describe_verdicts(record: BatchRecord) -> Decisions:
     counts = f"{subject}: {verdicts['clear']:,} clear and {verdicts['ambiguous']:,} ambiguous."
     if not (outlier_count := verdicts["none"]):
         return Decisions(f"{counts} None is an outlier.")
-    alert = f"{outlier_count:,} more are outliers, which match no class"
+    alert = f"{outlier_count:,} are outliers that match no class"
     if outlier_count == 1:
-        alert = "1 more is an outlier, which matches no class"
+        alert = "1 is an outlier that matches no class"
     names = ", ".join(name for name, _ in _list_named_rows(record, "verdict", ["none"]))
     return Decisions(counts, f"{alert}: {names}." if names else f"{alert}.")
 
@@ -61,6 +61,8 @@ def _describe_findings(record: BatchRecord) -> Decisions:
         for name, finding in _list_named_rows(record, "finding", list(rejected))
     ] or [f"{count:,} as “{finding}”" for finding, count in rejected.items()]
     alert = f"{rejected.total():,} rejected: {', '.join(phrases)}." if rejected else ""
+    if len(rejected) == 1 and rejected.total() > MAX_NAMED_SAMPLES:
+        alert = f"{rejected.total():,} rejected, all as “{next(iter(rejected))}”."
     return Decisions(f"{counts}.", alert)
 
 

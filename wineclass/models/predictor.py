@@ -4,6 +4,7 @@ scikit-learn's `Pipeline` routes metadata to a step unchanged, so it cannot resc
 """
 
 from collections.abc import Callable
+from copy import replace
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -205,9 +206,7 @@ class Predictor:
         if self.uses_errors:
             measurements = self.transform(samples)
             results = self.classifier.assess(measurements.X, **measurements.get_metadata())
-            results = self._calibrate_verdicts(results)
-            if samples.has_unreadable_cells is not None:
-                results = withhold_clear(results, samples.has_unreadable_cells.to_numpy())
+            results = self._restrict_verdicts(results, samples)
         else:
             labels, probabilities = self.predict_with_probabilities(samples)
             columns = {"predicted": labels}
@@ -249,7 +248,17 @@ class Predictor:
             )
             sample = self._wrap(X, errors=errors, limits=limits)
         measurements = self.transform(sample)
-        return self.classifier.explain(measurements.X, **measurements.get_metadata())
+        explanation = self.classifier.explain(measurements.X, **measurements.get_metadata())
+        row = explanation.probabilities.add_prefix("p_").to_frame().T
+        results = self._restrict_verdicts(row.assign(verdict=explanation.verdict), sample)
+        return replace(explanation, verdict=results["verdict"].iloc[0])
+
+    def _restrict_verdicts(self, results: pd.DataFrame, samples: Dataset) -> pd.DataFrame:
+        """Withhold "clear" for reasons that the classifier does not know of."""
+        results = self._calibrate_verdicts(results)
+        if samples.has_unreadable_cells is None:
+            return results
+        return withhold_clear(results, samples.has_unreadable_cells.to_numpy())
 
     def _prepare(self, samples: Samples) -> Dataset:
         return samples if isinstance(samples, Dataset) else self._wrap(samples)

@@ -30,6 +30,7 @@ from wineclass.models.methods import Method
 from wineclass.models.model import get_method_name
 from wineclass.models.predictor import list_estimators
 from wineclass.preprocessing.channels import get_channel_positions
+from wineclass.preprocessing.registry import describe_step
 from wineclass.ui import figures
 from wineclass.ui.figures.style import append_unit, build_line, build_spec
 from wineclass.ui.formatting import (
@@ -219,7 +220,9 @@ def _list_facts(data: Dataset, record: BatchRecord | None) -> dict[str, str]:
         )
         facts |= dict.fromkeys(omitted, "")
         if isinstance(model.method, Method):
-            facts["Preprocessing"] = ", ".join(model.method.preprocessing) or "None"
+            steps = map(describe_step, model.method.preprocessing)
+            facts["Method"] = model.method.replace(preprocessing=None).name
+            facts["Preprocessing"] = ", then ".join(steps) or "None"
         else:  # a Method's name states its settings, but an estimator's does not
             facts["Settings"] = _describe_estimator(model.method)
         if model.uses_errors:
@@ -240,21 +243,24 @@ def _get_checksum(data: Dataset) -> str:
     return f"{hashlib.sha256(as_text.encode()).hexdigest()} (of the values and labels as CSV)"
 
 
+def _order_rows(record: BatchRecord) -> np.ndarray:
+    """Return the positions of the results to list: first any selected, or else any flagged ones."""
+    results = record.results
+    assert results is not None
+    ranks = pd.Index([DANGER, WARNING, ""]).get_indexer(get_severities(record))
+    if record.selection and "selected" in results:
+        ranks = ~results["selected"].to_numpy(bool)
+    is_whole = record.row_count <= min(len(results), MAX_RECORDED_ROWS)
+    return np.argsort(ranks, kind="stable")[: None if is_whole else EXCERPT_ROWS]
+
+
 def _render_results(record: BatchRecord) -> str:
     """Return the table of the page, with the rows that need attention first."""
-    results, severities = record.results, get_severities(record)
-    assert results is not None
-    ranks = pd.Index([DANGER, WARNING, ""]).get_indexer(severities)
-    order = "Rejected claims come first." if record.verifier else "Outliers come first."
-    if record.selection and "selected" in results:
-        ranks, order = ~results["selected"].to_numpy(bool), "Selected samples come first."
-    rows = np.argsort(ranks, kind="stable")
-    is_reordered = bool((np.diff(rows) < 0).any())
-    footer = ""
-    if record.row_count > min(len(results), MAX_RECORDED_ROWS):
-        rows = rows[:EXCERPT_ROWS]
-        footer = f"An excerpt: {len(rows):,} of {record.row_count:,} rows."
-    cells, row_severities = format_results(record, rows)
+    cells, severities = format_results(record, rows := _order_rows(record))
+    order = "Selected samples come first." if record.selection else ""
+    if DANGER in severities and not order:
+        order = "Rejected claims come first." if record.verifier else "Outliers come first."
+    footer = f"An excerpt: {len(rows):,} of {record.row_count:,} rows."
 
     meanings = {name: text for name, text in COLUMN_MEANINGS.items() if name in cells}
     if record.verifier:
@@ -262,22 +268,13 @@ def _render_results(record: BatchRecord) -> str:
     counts = ", ".join(f"{label} {count:,}" for label, count in record.predicted.most_common())
     kind = "claimed class" if record.verifier else "predicted class"
     kind += ", without the outliers" if record.verdicts["none"] else ""
-    order = order if is_reordered and (record.selection or DANGER in severities) else ""
     return render_section(
         "Results",
         render_paragraphs(f"Rows by {kind}: {counts or 'none'}. {order}".strip()),
-        render_table(cells, row_severities),
-        render_paragraphs(footer),
+        render_table(cells, severities),
+        render_paragraphs(footer if len(rows) < record.row_count else ""),
         render_facts(meanings),
     )
-
-
-def _select_excerpt(table: pd.DataFrame, row_count: int) -> tuple[pd.DataFrame, str]:
-    """Return all `row_count` rows if they are few, else an excerpt and its footer."""
-    if row_count <= min(len(table), MAX_RECORDED_ROWS):
-        return table, ""
-    table = table.head(EXCERPT_ROWS)
-    return table, render_paragraphs(f"The first {len(table):,} of {row_count:,} rows.")
 
 
 def _render_class_mix(record: BatchRecord) -> str:
@@ -305,8 +302,16 @@ def _render_class_mix(record: BatchRecord) -> str:
 
 def _render_measured_values(record: BatchRecord) -> str:
     assert record.samples is not None
+    assert record.results is not None
     raw = record.samples.raw.select(record.data.input_features)
-    X, footer = _select_excerpt(raw.X, record.sample_count)
+    footer = ""
+    if record.sample_count > min(
+        len(raw), MAX_RECORDED_ROWS
+    ):  # list those of the results, if known
+        is_listed = raw.X.index.isin(record.results.index[_order_rows(record)])
+        raw = raw.take(np.argsort(~is_listed, kind="stable")[:EXCERPT_ROWS])
+        footer = render_paragraphs(f"An excerpt: {len(raw):,} of {record.sample_count:,} rows.")
+    X = raw.X
     figure = ""
     if (positions := get_channel_positions(raw.numeric.features)) is not None:
         spectra = X[raw.numeric.features].head(EXCERPT_ROWS).to_numpy()
@@ -316,7 +321,7 @@ def _render_measured_values(record: BatchRecord) -> str:
         ]
         caption = "Spectra"
         if len(curves) < record.sample_count:
-            caption = f"The first {len(curves)} spectra"
+            caption = f"{len(curves)} of the spectra"
         figure = render_figure(caption, build_spec(curves, bottom=24), 220)
     features, note = _select_features(raw)
     values, errors, limits, _ = raw.take(slice(len(X))).select(features).measurements

@@ -13,6 +13,7 @@ from wineclass.evaluation.authenticity import (
 from wineclass.inference.batch import BatchRecord
 from wineclass.inference.claims import ClaimVerifier
 from wineclass.models.description import list_model_facts
+from wineclass.preprocessing.registry import describe_step
 from wineclass.ui import figures
 from wineclass.ui.formatting import (
     ACCEPTANCE_NOTE,
@@ -37,7 +38,7 @@ def list_verification_facts(record: BatchRecord, verifier: ClaimVerifier) -> dic
     model_facts = list_model_facts(record.model) if record.model else {}
     titles = "Model file", "SHA-256 of the model file", "Created", "Note", "Written with"
     return {title: model_facts.get(title, "") for title in titles} | {
-        "Preprocessing": ", ".join(verifier.preprocessing) or "None",
+        "Preprocessing": ", then ".join(map(describe_step, verifier.preprocessing)) or "None",
         "Claim": str(record.settings.get("claim") or ""),
         "Significance level": f"{record.settings['alpha']:g}",
         "Seed": "0",

@@ -14,6 +14,7 @@ from wineclass.inference.batch import BatchRecord
 from wineclass.inference.findings import NOT_TESTED, REJECTED_FINDINGS, STATISTIC_COLUMNS
 from wineclass.inference.replicates import combine_replicates
 from wineclass.io.values.extras import MISSING_VALUES_COLUMN
+from wineclass.ui.figures.claims import LARGE_RESIDUAL
 from wineclass.ui.formatting import (
     VERDICT_NAMES,
     format_ambiguity,
@@ -38,7 +39,7 @@ COLUMN_MEANINGS = {
     "sample it is how much could have gone unnoticed, and no evidence of adulteration.",
     "p-value": "The fraction of genuine samples that would fit the claim worse than this one does.",
     "largest deviation": "The value that goes least with the sample's other values, in standard "
-    "deviations (SD).",
+    "deviations (SD), if it is 3 or more.",
     "replicates": "The number of rows that are combined. They disagree if they get different "
     "decisions separately.",
 }
@@ -63,6 +64,8 @@ def format_results(record: BatchRecord, rows: np.ndarray) -> ResultTable:
         used += [name for name in STATISTIC_COLUMNS if name in results]
     else:
         columns, used = _format_verdicts(record, results, rows)
+    if _is_selection(record):
+        columns, used = _format_selection(results, columns), used + _SELECTION_COLUMNS
     if "replicate_count" in results:
         pairs = results[_REPLICATE_COLUMNS].itertuples(index=False)
         columns["replicates"] = [f"{n}, disagree" if differ else str(n) for n, differ in pairs]
@@ -82,9 +85,15 @@ def get_severities(record: BatchRecord) -> np.ndarray:
         is_warning = (results["finding"] != "consistent").to_numpy()
     elif record.verdicts:
         is_danger, is_warning = (results["verdict"].to_numpy() == v for v in ("none", "ambiguous"))
+        is_warning &= not _is_selection(record)  # its threshold decides, and not the verdict
     if "replicates_disagree" in results:
         is_warning = is_warning | results["replicates_disagree"].to_numpy(bool)
     return np.select([is_danger, is_warning], [DANGER, WARNING], "")
+
+
+def _is_selection(record: BatchRecord) -> bool:
+    has_columns = record.results is not None and "adjusted_probability" in record.results
+    return has_columns and bool(record.selection or record.selection_problem)
 
 
 def _format_verdicts(
@@ -95,13 +104,6 @@ def _format_verdicts(
     classes, columns = record.model.classes, dict[str, Any]()
     names = [f"p_{label}" for label in classes]
     used = [*(_VERDICT_COLUMNS if record.verdicts else ["predicted"]), *names]
-    if "adjusted_probability" in results and (record.selection or record.selection_problem):
-        used += _SELECTION_COLUMNS
-        if not results["selected"].all():
-            columns["selected"] = results["selected"].array
-        columns["adjusted probability"] = list(
-            map(format_probability, results["adjusted_probability"])
-        )
     is_outlier = np.zeros(len(results), bool)
     if record.verdicts:
         columns["verdict"] = results["verdict"].map(VERDICT_NAMES).array
@@ -115,6 +117,18 @@ def _format_verdicts(
         columns["remark"] = _list_remarks(record, results, results[names].to_numpy(), rows)
         columns["typicality"] = list(map(format_p_value, results["typicality"]))
     return columns, used
+
+
+def _format_selection(results: pd.DataFrame, columns: dict[str, Any]) -> dict[str, Any]:
+    """Return `columns` with the adjusted probability, which decides, in place of the model's."""
+    adjusted = list(map(format_probability, results["adjusted_probability"]))
+    first, names = {"adjusted probability": adjusted}, ["typicality"]
+    if not results["selected"].all():
+        first, names = (
+            {"selected": results["selected"].tolist()} | first,
+            ["verdict", "class", *names],
+        )
+    return first | {name: columns[name] for name in names if name in columns}
 
 
 def _list_remarks(
@@ -158,9 +172,11 @@ def _format_claims(results: pd.DataFrame) -> dict[str, Any]:
         "finding": list(map(_format_finding, results.itertuples())),
         "p-value": list(map(format_p_value, results["p_value"])),
     }
-    if results["deviating_feature"].notna().any():
+    if (results["deviation"].abs() >= LARGE_RESIDUAL).any():  # a smaller one is noise
         columns["largest deviation"] = [
-            "" if pd.isna(feature) else f"{feature} ({_format_deviation(deviation)} SD)"
+            f"{feature} ({_format_deviation(deviation)} SD)"
+            if abs(deviation) >= LARGE_RESIDUAL
+            else ""
             for feature, deviation in results[["deviating_feature", "deviation"]].to_numpy()
         ]
     return columns

@@ -34,11 +34,11 @@ LEGEND_HEIGHT = 42  # two lines, which a narrow card needs
 _SCORES = ["distance_score", "adulterant_score"]
 _FINDING_STYLES = {  # the legend's text, the color and the symbol
     "consistent": ("accepted", PALETTE[0], "circle"),
-    "few values": ("accepted: few values", PALETTE[0], "circle-open"),
-    "blend": ("rejected: blend", ALERT_COLOR, "diamond"),
-    "other class": ("rejected: other class", ALERT_COLOR, "square"),
-    "outlier": ("rejected: outlier", ALERT_COLOR, "x"),
-    "replicates differ": ("rejected: replicates differ", ALERT_COLOR, "cross"),
+    "few values": ("few values", PALETTE[0], "circle-open"),
+    "blend": ("blend", ALERT_COLOR, "diamond"),
+    "other class": ("other class", ALERT_COLOR, "square"),
+    "outlier": ("outlier", ALERT_COLOR, "x"),
+    "replicates differ": ("replicates differ", ALERT_COLOR, "cross"),
 }
 
 
@@ -68,7 +68,7 @@ def plot_acceptance(
     >>> figure = plot_acceptance(verifier, 1, verifier.verify(wines, 1))
     """
     training = verifier.held_out[verifier.held_out["claimed"] == label]
-    layers = [("training, held out", NEUTRAL_COLOR, "circle", training[_SCORES])]
+    layers = [("training", NEUTRAL_COLOR, "circle", training[_SCORES])]
     named = training[_SCORES].head(0)
     if results is not None:
         rows = results[(results["claimed"] == label) & results["p_value"].notna()]
@@ -105,13 +105,13 @@ def plot_acceptance(
         build_line(x, y, "", mode="text", hoverinfo="skip", showlegend=False, cliponaxis=False)
         | {"text": [names[sample] for sample in named.index], "textposition": "top center"}
     )
-    ticks = np.array([-10, -3, -1, 0, 1, 3, 10, 30, 100, 1000])
+    ticks = np.array([-10, -3, 0, 3, 10, 100, 1000])
     axis = {"tickvals": np.arcsinh(ticks).tolist(), "ticktext": ticks.astype(str).tolist()}
     specific = "a blend or an odd value" if len(verifier.classes) > 1 else "an odd value"
     return build_spec(
         traces,
         top=16,
-        xaxis=build_axis("distance from the class (score)", **axis),
+        xaxis=build_axis("distance from the class (score)", tickangle=0, **axis),
         yaxis=build_axis(f"sign of {specific}", **axis),
         **build_side_legend([layer[0] for layer in layers], 28),
     )

@@ -123,13 +123,9 @@ def evidence(explanation: Any, priors: Sequence[float] | None = None) -> FigureS
     if priors is not None and (prior := pd.Series(priors, classes))[runner_up] > 0:
         names, bar_colors = [*names, "(the prior)"], [*bar_colors, NEUTRAL_COLOR]
         values.append(np.log(prior[predicted] / prior[runner_up]))
-    left, right = f"← {class_names[runner_up]}", f"{class_names[predicted]} →"
-    is_wrapped = len(left + right) > 16
-    title = (
-        f"{left}   {right}<br>the class that a value favors"
-        if is_wrapped
-        else f"{left}   favors   {right}"
-    )
+    left, right = f"← for {class_names[runner_up]}", f"for {class_names[predicted]} →"
+    is_wrapped = len(left + right) > 26
+    title = f"{left}{'<br>' if is_wrapped else '  |  '}{right}"
     return build_spec(
         [build_bars(values, bar_colors, None, hoverinfo="x")],
         xaxis=build_axis(

@@ -195,4 +195,4 @@ def _describe_threshold(selection: Selection) -> str:
     if selection.completeness < LOW_COMPLETENESS and looser_purity > selection.purity:
         return "Few held-out rows pass so strict a threshold, so the purity is estimated low."
     others, missed = (format_percent(1 - x, 0) for x in (selection.purity, selection.completeness))
-    return f"About {others} of these belong to other classes, and {missed} of the class is missed."
+    return f"About {others} of the selection is of other classes; {missed} of the class is missed."

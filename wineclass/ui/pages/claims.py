@@ -27,6 +27,7 @@ from wineclass.ui.pages.new_samples import (
     SamplesView,
     check_samples,
     describe_replicates,
+    find_claim_column,
     list_other_columns,
 )
 from wineclass.ui.report import build_report
@@ -44,7 +45,6 @@ from wineclass.ui.view import NextStep, View
 VERIFIER_KEY = "preprocessing", CONTROLS_KEY
 COLUMN_PREFIX, CLASS_PREFIX = "column ", "class "
 SUSPECTS_POINTER = "To keep, exclude or relabel suspect rows, open Your table, Suspect rows."
-CLAIM_WORDS = "claim", "declared", "label"  # in the name of a column that is offered first
 
 
 class ClaimsView(SamplesView):
@@ -65,9 +65,7 @@ class ClaimsView(SamplesView):
         options = {"": "choose…"} if len(classes) > 1 else {}
         options |= {f"{CLASS_PREFIX}{label}": f"all are {label}" for label in classes}
         options |= {f"{COLUMN_PREFIX}{name}": f"{name} (column)" for name in columns}
-        words = *CLAIM_WORDS, str(getattr(state.data.y, "name", "class")).casefold()
-        likely = (name for name in columns if any(word in name.casefold() for word in words))
-        default = f"{COLUMN_PREFIX}{next(likely, '')}" if len(classes) > 1 else None
+        default = f"{COLUMN_PREFIX}{find_claim_column(state)}" if len(classes) > 1 else None
         claim = form.add_choice("claim", "Claimed class", options, "", default)
         add_alpha_box(form, self.store)
         claim_column = (
@@ -111,7 +109,9 @@ class ClaimsView(SamplesView):
         )
         notes = [
             describe_replicates(results),
-            f"{100 * alpha:g}% of genuine samples are rejected by chance.",
+            ""
+            if record.check.has_failed
+            else f"{100 * alpha:g}% of genuine samples are rejected by chance.",
             known_rates,
             *verifier.list_notes(alpha, record.predicted),
         ]

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from wineclass.core.text import format_count
 from wineclass.evaluation.comparison import default_methods
 from wineclass.models.methods import Method
 from wineclass.ui.form import Form
@@ -34,6 +35,8 @@ def add_method_choice(form: Form, store: Store) -> None:
         selected = selected.replace(priors=None)  # the Priors menu has replaced them
     methods = list_methods(state) | {selected.name: selected}  # its pin may have been removed
 
+    step_count = len(state.preprocessing)
+
     def select_method(name: str) -> None:
         store.update_table(method=methods[name])
         if "priors" in methods[name].settings:
@@ -43,7 +46,7 @@ def add_method_choice(form: Form, store: Store) -> None:
         "method",
         "Method",
         {name: name for name in methods},
-        f"After {' → '.join(state.preprocessing)}." if state.preprocessing else "",
+        f"After {format_count(step_count, 'preprocessing step')}." if step_count else "",
         selected.name,
         disabled_reason=f"As saved in {state.training.source.name}." if state.loaded_model else "",
         on_change=select_method,

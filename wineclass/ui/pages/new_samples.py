@@ -12,6 +12,7 @@ from wineclass.core.exceptions import InputError
 from wineclass.inference.batch import BatchRecord
 from wineclass.inference.batch_check import BatchCheck, check_batch
 from wineclass.inference.classify import ESTIMATE_PRIORS
+from wineclass.inference.verify import TRUTH_NAMES
 from wineclass.io import SampleChunks
 from wineclass.io.values.extras import MISSING_VALUES_COLUMN
 from wineclass.io.writing import encode_frame
@@ -46,6 +47,7 @@ OUTPUT_FORMATS = {
     ".ecsv": "ECSV",
 }
 MAX_MENU_COLUMNS = 200
+CLAIM_WORDS = "claim", "declared", "label"  # in the name of a column of claims
 
 
 class SamplesView(View):
@@ -81,7 +83,7 @@ class SamplesView(View):
         add_error_box(form, self.store)
         self.add_view_controls(form, state)
         if source:
-            form.add_button("remove", "Remove the samples", "", self._remove_samples)
+            form.add_button("remove", "Remove the samples", source.name, self._remove_samples)
         if source and source.is_file:
             is_changed = bool(source.options.keys() & READ_OPTIONS)
             if rejected or form.add_checkbox("options", "Reading options", "", is_changed):
@@ -229,6 +231,13 @@ def list_other_columns(state: AppState, with_features: bool = False) -> list[str
         if state.has_samples and (extra := state.samples.extra_columns) is not None:
             return extra.columns.drop(MISSING_VALUES_COLUMN, errors="ignore").tolist()
     return []
+
+
+def find_claim_column(state: AppState) -> str:
+    """Return the first column of the samples that is named as if it held claims, or ""."""
+    words = *CLAIM_WORDS, str(getattr(state.data.y, "name", "class")).casefold()
+    columns = (name for name in list_other_columns(state) if name.casefold() not in TRUTH_NAMES)
+    return next((name for name in columns if any(word in name.casefold() for word in words)), "")
 
 
 @cache_by(CONTROLS_KEY, *SAMPLES_KEY)

@@ -11,7 +11,6 @@ import pandas as pd
 from wineclass.core.categories import mask_categories
 from wineclass.core.exceptions import InputError
 from wineclass.core.text import format_percent
-from wineclass.data.dataset import Dataset
 from wineclass.data.folds import get_group_indices, get_specimen_indices
 from wineclass.evaluation.disturbance import evaluate_by_error
 from wineclass.inference.replicates import assess_specimens
@@ -105,7 +104,7 @@ class UncertaintyView(ClassifierView):
         draft, raw_sample = draft_sample.draft, draft_sample.to_dataset().value
         recorded = _explain_draft(state, draft_sample)
         model, sample, explanation = (result.value for result in recorded)
-        explanation = _apply_listed_verdict(state, draft_sample, model, sample, explanation)
+        explanation = _apply_listed_verdict(state, draft_sample, model, explanation)
         advice = format_advice(explanation, raw_sample.numeric.X.iloc[0], _get_raw_values(model))
         notes = _name_sample(state, draft_sample), format_alternatives(explanation), advice
         note = " ".join(filter(None, notes))
@@ -131,7 +130,7 @@ class UncertaintyView(ClassifierView):
             evidence.rename_axis("feature"),
             help=EVIDENCE_HELP,
         )
-        sentence = _format_sentence(explanation, model, draft_sample)
+        sentence = _format_sentence(state, explanation, model, draft_sample)
         self._show_summary(explanation, sentence, note, _format_script(recorded[-1]))
 
         self.checkpoint()  # a dragged slider does not wait for the test rows
@@ -265,11 +264,9 @@ class UncertaintyRegionsView(RegionsView, UncertaintyView):
     def draw(self, state: AppState, settings: Settings) -> None:
         draft_sample = resolve_draft(state)
         model, sample, recorded = _explain_draft(state, draft_sample)
-        explanation = _apply_listed_verdict(
-            state, draft_sample, model.value, sample.value, recorded.value
-        )
+        explanation = _apply_listed_verdict(state, draft_sample, model.value, recorded.value)
         self._show_probabilities({"probability": explanation.probabilities}, explanation)
-        sentence = _format_sentence(explanation, model.value, draft_sample)
+        sentence = _format_sentence(state, explanation, model.value, draft_sample)
         note = f"{_name_sample(state, draft_sample)} {format_region_note(state)}".strip()
         note += " Every point has the sample's errors. The gray area holds the outliers."
         self._show_summary(explanation, sentence, note, _format_script(recorded))
@@ -297,12 +294,11 @@ class UncertaintyRegionsView(RegionsView, UncertaintyView):
         )
 
 
-def _format_sentence(explanation: Any, model: Model, sample: DraftSample) -> str:
-    is_unreadable = sample.row.has_unreadable_cells
-    is_unreadable = (
-        is_unreadable is not None and bool(np.any(is_unreadable)) and not sample.draft.values
-    )
-    return format_verdict(explanation, model.classifier, is_unreadable)
+def _format_sentence(state: AppState, explanation: Any, model: Model, sample: DraftSample) -> str:
+    flags = sample.row.has_unreadable_cells
+    is_unreadable = flags is not None and flags.any()
+    is_listed = not sample_draft.is_edited(state, sample.draft)
+    return format_verdict(explanation, model.classifier, is_unreadable and is_listed)
 
 
 def _name_sample(state: AppState, sample: DraftSample) -> str:
@@ -316,18 +312,16 @@ def _name_sample(state: AppState, sample: DraftSample) -> str:
 
 
 def _apply_listed_verdict(
-    state: AppState, sample: DraftSample, model: Model, row: Dataset, explanation: Any
+    state: AppState, sample: DraftSample, model: Model, explanation: Any
 ) -> Any:
     """Return the explanation with the verdict that New samples gives.
 
-    That also allows for controls, unreadable cells and replicates.
+    That also allows for unreadable cells and replicates, which a draft lacks.
     """
     draft = sample.draft
-    if draft.origin != "new":
+    if draft.origin != "new" or sample_draft.is_edited(state, draft):
         return explanation
-    if sample_draft.is_edited(state, draft):
-        results = model.assess(row)
-    elif draft.is_combined:
+    if draft.is_combined:
         replicates = state.samples.take(get_group_indices(state.samples) == draft.index)
         results = assess_specimens(model, replicates)
     else:

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from wineclass.core.exceptions import InputError
-from wineclass.core.text import format_count
+from wineclass.core.text import format_count, quote_text
 from wineclass.inference.decisions import describe_decisions
 from wineclass.ui import figures
 from wineclass.ui.form import Form
@@ -17,6 +17,7 @@ from wineclass.ui.pages.new_samples import (
     SamplesView,
     describe_replicates,
     encode_report,
+    find_claim_column,
     list_sample_warnings,
     record_classification,
 )
@@ -26,6 +27,7 @@ from wineclass.ui.state import AppState, SampleDraft
 from wineclass.ui.state.application import Settings
 from wineclass.ui.view import NextStep
 
+CLAIMS_NOTE = "A blend can be “clear” too: to test the column {}, open Claims."
 NO_VERDICT_HELP = (
     "This method assigns a class to every sample, and ignores measurement errors. Only the "
     "Uncertainty method detects outliers and explains its results."
@@ -85,7 +87,9 @@ class VerdictsView(SamplesView):
         elif state.loaded_model:
             model_note = f"The model is the one saved in {origin}"
         decisions, notes = describe_decisions(record), [describe_replicates(verdicts)]
-        if decisions.alert:
+        if claim_column := find_claim_column(state):
+            notes.insert(0, CLAIMS_NOTE.format(quote_text(claim_column)))
+        if decisions.alert and not record.check.has_failed:
             rate = record.model.classifier.none_below
             notes += [f"Up to {100 * rate:g}% of genuine samples are outliers by chance."]
         self.show_summary(
