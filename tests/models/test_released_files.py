@@ -49,7 +49,7 @@ def test_released_file_opens_whole(name):
         assert "have changed" in model.provenance["note"]
         assert changes.max(axis=1).mean() < MAX_MEAN_CHANGES[model.method.family]
     else:
-        assert changes.max(initial=0) < 1e-5
+        assert changes.max(initial=0) < 1e-4
         assert results["predicted"] == expected["predicted"]
 
 

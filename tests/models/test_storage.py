@@ -1,4 +1,8 @@
 import json
+import os
+import platform
+import subprocess
+import sys
 import zipfile
 from dataclasses import fields, replace
 
@@ -271,3 +275,16 @@ def test_save_model_leaves_the_old_file_if_it_fails(method, options, message, tm
     with pytest.raises(wc.InputError, match=r"end it with \.wcm"):
         wc.save_model(wc.fit_model(wc.Method("neighbors"), TRAIN), tmp_path / "wine.csv")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names the kernels of x86 processors")
+def test_model_file_gives_the_same_results_on_another_processor(tmp_path):
+    """Refitting the experts must not amplify the rounding of older SIMD and BLAS kernels."""
+    model = wc.fit_model(wc.Method("uncertainty"), make_threshold_table())
+    assert "boosted trees" in model.classifier.expert_weights_.index
+    wc.save_model(model, path := tmp_path / "experts.wcm")
+    kernels = {"OPENBLAS_CORETYPE": "Nehalem", "NPY_DISABLE_CPU_FEATURES": "X86_V3"}
+    code = "import sys, wineclass as wc; print(wc.load_model(sys.argv[1]).provenance.get('note'))"
+    command = [sys.executable, "-c", code, path]
+    assert subprocess.check_output(command, env=os.environ | kernels, text=True) == "None\n"

@@ -110,8 +110,8 @@ class BoostedTreesExpert:
             residuals = indicators - probabilities  # g, minus the gradient of the log-loss
             curvatures = probabilities * (1 - probabilities)  # h, the diagonal of its Hessian
             # The splits fit g / h with weights h, in which h is summed over the classes.
-            row_curvatures = curvatures.sum(axis=1) + self.min_curvature
-            targets = residuals / row_curvatures[:, None]
+            row_curvatures = _round_to_grid(curvatures.sum(axis=1) + self.min_curvature)
+            targets = _round_to_grid(residuals / row_curvatures[:, None])
             is_sampled = rng.random(len(X)) < self.row_fraction
             tree.fit(columns, targets, weights * row_curvatures * is_sampled, check_input=False)
             # A leaf's value is Σ g / (Σ h + λ), over all of its rows.
@@ -125,6 +125,14 @@ class BoostedTreesExpert:
 
     def predict_proba(self, X: FloatArray, strata: IndexArray | None) -> FloatArray:
         return softmax(self._forest.sum_values(X) + self._intercepts, axis=1)
+
+
+def _round_to_grid(values: FloatArray) -> FloatArray:
+    """Round to multiples of 2⁻¹⁶, so that another processor grows the same trees for a model file.
+
+    Equally good splits are told apart by the last digits, in which exp and BLAS differ.
+    """
+    return np.round(values * 2**16) / 2**16
 
 
 def _count_candidates(n_features: int, max_count: int) -> int:
