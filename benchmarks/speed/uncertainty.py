@@ -64,7 +64,7 @@ def run():
     seconds, _ = measure_time(lambda: model.assess(samples, errors))
     rng = np.random.default_rng(0)
     peer_seconds, _ = measure_time(
-        lambda: average_over_errors(forest, samples, errors, rng), budget=0.1
+        lambda: average_over_errors(forest.predict_proba, samples, errors, rng), budget=0.1
     )
     peer = f"forest over {PEER_DRAW_COUNT} draws"
     yield Timing(f"assess, {size}", "library", seconds, peer, peer_seconds, 2)
