@@ -86,7 +86,8 @@ def capture_screen(user):
     """Return all that the visible view shows, except measured times."""
     view, screen = user.view, {}
     for field in (*user.app.header.children, *view.form.children):
-        screen[len(screen)] = dict(field.properties)
+        if field is not view.form.fields.get("undo"):  # a removed table is never stored
+            screen[len(screen)] = dict(field.properties)
     for name, card in view.cards.items():
         if name == "editor":
             screen[name] = card.features, card.entries, card.percent
