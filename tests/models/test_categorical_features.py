@@ -85,6 +85,13 @@ def test_spectral_steps_and_bands_leave_a_category_out():
     assert set(ranking.index[1:]) == {"1010–1030", "1032–1050"}
 
 
+@pytest.mark.slow
+def test_a_comparison_scores_the_methods_on_the_category():
+    methods = [wc.Method("linear_discriminant"), wc.Method("majority_class")]
+    scores = wc.compare(DATA, methods, repeats=1).table.set_index("method")["accuracy"]
+    assert scores["Linear discriminant"] > 0.9 > 0.6 > scores["Majority class"]
+
+
 def test_importances_name_the_feature_and_not_its_levels():
     ranking = wc.rank_features(wc.Method("linear_discriminant"), DATA, folds=2)
     assert ranking.index[0] == "color"
