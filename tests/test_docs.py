@@ -38,3 +38,10 @@ def test_doc_anchors_name_headings(page):
         text = (page.parent / (target or page.name)).read_text("utf-8").lower()
         headings = re.findall(r"(?m)^#+ (.*)", text)
         assert anchor in [re.sub(r"[^\w -]", "", name).replace(" ", "-") for name in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=get_name)
+def test_doc_commands_avoid_what_powershell_lacks(page):
+    """Windows PowerShell has no && and no line continuation by backslash, and , is an operator."""
+    commands = re.findall(r"(?m)^(?:wineclass|python|pip|uv) .*", page.read_text("utf-8"))
+    assert [command for command in commands if re.search(r"&&|\\$| ,( |$)", command)] == []
