@@ -18,7 +18,7 @@ def directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     iris = wc.load_iris()
     table = iris.X.assign(Species=iris.y.replace("setosa", "<b>=1+1</b>"))
-    table.iloc[::3].to_csv("known.csv", index=False)
+    table.iloc[::3].to_csv("training.csv", index=False)
     iris.X.iloc[[1, 148]].assign(id=["new one", "new two"]).to_csv("new.csv", index=False)
     return tmp_path
 
@@ -37,7 +37,7 @@ def test_compare_output_matches_the_library():
 
 @pytest.mark.slow
 def test_compare_report_escapes_user_text(directory):
-    result = compare("known.csv", "--report", "out.html", "--samples", "new.csv", *FEW_FOLDS)
+    result = compare("training.csv", "--report", "out.html", "--samples", "new.csv", *FEW_FOLDS)
     assert result.exit_code == 0, result.output
     report = (directory / "out.html").read_text(encoding="utf-8")
     assert "<td>new one</td><td>&lt;b&gt;=1+1&lt;/b&gt;</td>" in report
@@ -47,14 +47,14 @@ def test_compare_report_escapes_user_text(directory):
 
 @pytest.mark.slow
 def test_compare_tune_prints_best_settings():
-    result = compare("known.csv", "--tune", "-o", "out.csv", *FEW_FOLDS)
+    result = compare("training.csv", "--tune", "-o", "out.csv", *FEW_FOLDS)
     assert pd.read_csv("out.csv")["method"].str.endswith("(tuned)").sum() == 4
-    assert repr(comparison.best_settings("kmeans", wc.read_table("known.csv"))) in result.stdout
+    assert repr(comparison.best_settings("kmeans", wc.read_table("training.csv"))) in result.stdout
 
 
 @pytest.mark.slow
 def test_compare_names_a_failed_method():
-    pd.read_csv("known.csv").iloc[[0, 1, 2, 47, 48, 49]].to_csv("few.csv", index=False)
+    pd.read_csv("training.csv").iloc[[0, 1, 2, 47, 48, 49]].to_csv("few.csv", index=False)
     result = compare("few.csv", *FEW_FOLDS)
     assert result.exit_code == 0, result.output
     assert "Neighbors (cityblock, k=5) could not run. There are only 3" in result.stdout
@@ -64,12 +64,12 @@ def test_compare_names_a_failed_method():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("known.csv -o known.csv", "is one of the inputs"),
-        ("known.csv --samples new.csv --report new.csv", "is one of the inputs"),
-        ("known.csv -o out.csv --report ./out.csv", "the same file"),
-        ("known.csv -o out.csv --report nowhere/out.html", "does not exist"),
-        ("known.csv --samples new.csv", "add --report"),
-        ("known.csv --label Colour -o out.csv", "Colour"),
+        ("training.csv -o training.csv", "is one of the inputs"),
+        ("training.csv --samples new.csv --report new.csv", "is one of the inputs"),
+        ("training.csv -o out.csv --report ./out.csv", "the same file"),
+        ("training.csv -o out.csv --report nowhere/out.html", "does not exist"),
+        ("training.csv --samples new.csv", "add --report"),
+        ("training.csv --label Colour -o out.csv", "Colour"),
         ("absent.csv -o out.csv", "absent.csv"),
         ("--label Species", "need its FILE"),
     ],
@@ -96,7 +96,7 @@ def test_compare_interrupt_keeps_old_output(directory, monkeypatch):
 @pytest.mark.slow
 def test_compare_error_changes_only_the_uncertainty_classifier():
     def read_losses(*arguments):
-        compare("known.csv", "-o", "out.csv", *FEW_FOLDS, *arguments)
+        compare("training.csv", "-o", "out.csv", *FEW_FOLDS, *arguments)
         return pd.read_csv("out.csv", index_col="method")["log_loss"].dropna().sort_index()
 
     is_changed = read_losses("--error", "30%") != read_losses()

@@ -14,7 +14,7 @@ IRIS = wc.load_iris()
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     table = IRIS.X.assign(Species=IRIS.y)
-    table.to_csv("known.csv", index=False)
+    table.to_csv("training.csv", index=False)
     table.head(50).to_csv("authentic.csv", index=False)
     IRIS.X.head(50).to_csv("unlabelled.csv", index=False)
     samples = IRIS.X.iloc[[0, 0, 125]].assign(id=list("AAB"), Declared="setosa", lot=[7, 7, 8])
@@ -29,8 +29,8 @@ def run_command(line):
 @pytest.mark.parametrize(
     "arguments",
     [
-        "known.csv new.csv --claim declared",
-        "known.csv new.csv --claim Setosa",
+        "training.csv new.csv --claim declared",
+        "training.csv new.csv --claim Setosa",
         "authentic.csv new.csv",
         "unlabelled.csv new.csv",
     ],
@@ -44,7 +44,7 @@ def test_verify_takes_a_column_a_class_or_the_only_class(arguments):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("table", ["known.csv", "authentic.csv"])
+@pytest.mark.parametrize("table", ["training.csv", "authentic.csv"])
 def test_verify_with_a_model_file_matches_the_library(table):
     run_command(f"fit {table} -o model.wcm --method neighbors --preprocess normalize")
     run_command("verify model.wcm new.csv --claim Declared --error 2% -o out.csv")
@@ -57,14 +57,15 @@ def test_verify_with_a_model_file_matches_the_library(table):
 def test_verify_writes_rows_without_a_testable_claim():
     IRIS.X[:3].assign(Declared=["setosa", "", "rose"]).to_csv("new.csv", index=False)
     assert (
-        "Wrote 3 rows" in run_command("verify known.csv new.csv --claim Declared -o o.csv").output
+        "Wrote 3 rows"
+        in run_command("verify training.csv new.csv --claim Declared -o o.csv").output
     )
     expected = ["consistent", "not tested: no claim", "not tested: unknown class"]
     assert pd.read_csv("o.csv")["finding"].tolist() == expected
 
 
 def test_verify_per_sample_combines_replicates():
-    run_command("verify known.csv new.csv --claim Declared --per-sample -o out.csv")
+    run_command("verify training.csv new.csv --claim Declared --per-sample -o out.csv")
     assert pd.read_csv("out.csv", index_col=0)["accepted"].to_dict() == {"A": True, "B": False}
 
 
@@ -78,7 +79,7 @@ def test_verify_per_sample_combines_replicates():
     ],
 )
 def test_verify_refuses_invalid_input(tmp_path, arguments, message):
-    result = run_command(f"verify known.csv new.csv -o out.csv {arguments}")
+    result = run_command(f"verify training.csv new.csv -o out.csv {arguments}")
     assert result.exit_code == 1
     assert message in result.stderr
     assert not (tmp_path / "out.csv").exists()
@@ -87,8 +88,10 @@ def test_verify_refuses_invalid_input(tmp_path, arguments, message):
 @pytest.mark.slow
 def test_verify_names_suspects_and_takes_decisions():
     labels = IRIS.y.mask(IRIS.X.index == 120, "setosa")
-    IRIS.X.assign(id=[f"f{n}" for n in range(150)], Species=labels).to_csv("known.csv", index=False)
-    command = "verify known.csv new.csv --claim setosa -o out.csv"
+    IRIS.X.assign(id=[f"f{n}" for n in range(150)], Species=labels).to_csv(
+        "training.csv", index=False
+    )
+    command = "verify training.csv new.csv --claim setosa -o out.csv"
     assert "“f119” (fits “v" in run_command(command).stderr
     assert pd.read_csv("out.csv")["accepted"].tolist() == [True, True, False]
     for option, note in [
@@ -101,13 +104,12 @@ def test_verify_names_suspects_and_takes_decisions():
         assert "“f119” (fits" not in output
 
 
-@pytest.mark.parametrize("cell", ["OVER", "inf", "2 500 mg", "5..1"])
-def test_verify_does_not_accept_an_unreadable_or_over_range_cell(cell):
-    samples = IRIS.X[:8].astype(object)
-    samples.iloc[1, 2] = cell
+def test_verify_does_not_accept_an_unreadable_or_over_range_cell():
+    samples = IRIS.X[:40].astype(object)
+    samples.iloc[1:5, 2] = ["OVER", "inf", "2 500 mg", "5..1"]
     samples.to_csv("new.csv", index=False)
     run_command("verify authentic.csv new.csv -o out.csv")
-    assert pd.read_csv("out.csv")["accepted"].tolist()[:2] == [True, False]
+    assert pd.read_csv("out.csv")["accepted"].tolist()[:5] == [True] + [False] * 4
 
 
 @pytest.mark.slow
@@ -154,14 +156,14 @@ def test_fit_saves_the_whole_decision():
     controls.to_csv("controls.csv", index=False)
     options = "--alpha 0.9 --error 2% --controls controls.csv"
     priors = "--priors setosa=2,versicolor=1,virginica=1"
-    result = run_command(f"fit known.csv -o model.wcm --no-scores {options} {priors}")
+    result = run_command(f"fit training.csv -o model.wcm --no-scores {options} {priors}")
     assert "Significance level of claims: 0.9\nAssumed error: 2%" in result.stdout
     model = wc.load_model("model.wcm")
     assert model.data.is_control.sum() == len(controls)
     assert model.classifier.priors_.tolist() == [0.5, 0.25, 0.25]
 
     run_command("verify model.wcm unlabelled.csv --claim setosa -o saved.csv")
-    run_command(f"verify known.csv unlabelled.csv --claim setosa -o given.csv {options}")
+    run_command(f"verify training.csv unlabelled.csv --claim setosa -o given.csv {options}")
     run_command("verify model.wcm unlabelled.csv --claim setosa -o other.csv --alpha 0.001")
     assert Path("saved.csv").read_text() == Path("given.csv").read_text()
     assert pd.read_csv("other.csv")["accepted"].sum() > pd.read_csv("saved.csv")["accepted"].sum()

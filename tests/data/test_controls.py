@@ -9,11 +9,11 @@ import wineclass as wc
 from wineclass.data.controls import append_controls
 from wineclass.inference.model_file import encode_model
 
-KNOWN = wc.Dataset({"Fe": [1.0, 10.0, 100.0], "Zn": [1.0, 2.0, 3.0]}, ["red", "red", "white"])
+TRAINING = wc.Dataset({"Fe": [1.0, 10.0, 100.0], "Zn": [1.0, 2.0, 3.0]}, ["red", "red", "white"])
 
 
 def test_append_controls_replays_steps_and_aligns_parts():
-    data = replace(KNOWN, weights=[1, 2, 6]).derive({"sum": "Fe + Zn"}).log_scale(["Fe"])
+    data = replace(TRAINING, weights=[1, 2, 6]).derive({"sum": "Fe + Zn"}).log_scale(["Fe"])
     X = {"Zn": [4.0, 5.0], "Cu": [0.0, 0.0], "Fe": [1000.0, 10.0]}
     controls = wc.Dataset(X, ["WHITE ", "red"], [[0.3, 9, 0.4]] * 2, [[0, 0, 0], [-1, 0, 0]])
     joined = append_controls(data, controls)
@@ -37,14 +37,14 @@ def test_append_controls_replays_steps_and_aligns_parts():
 )
 def test_append_controls_keeps_groups_distinct(groups, control_groups, expected):
     joined = append_controls(
-        replace(KNOWN, group_ids=groups), replace(KNOWN, group_ids=control_groups)
+        replace(TRAINING, group_ids=groups), replace(TRAINING, group_ids=control_groups)
     )
     assert pd.factorize(joined.groups)[0].tolist() == expected
 
 
 def test_append_controls_adds_a_class_and_replaces_earlier_controls():
-    data = append_controls(replace(KNOWN, y=[1, 1, 2]), replace(KNOWN, y=[2, 2, 2]))
-    joined = append_controls(data, replace(KNOWN, y=["Rosé", "rosé", None]))
+    data = append_controls(replace(TRAINING, y=[1, 1, 2]), replace(TRAINING, y=[2, 2, 2]))
+    joined = append_controls(data, replace(TRAINING, y=["Rosé", "rosé", None]))
     assert joined.classes == ["1", "2", "Rosé"]
     assert joined.is_control.tolist() == [False] * 6 + [True] * 2
     assert joined.X.index.is_unique
@@ -53,25 +53,25 @@ def test_append_controls_adds_a_class_and_replaces_earlier_controls():
 
 def test_append_controls_refuses_unlabelled_rows():
     with pytest.raises(wc.InputError, match="a control needs a known class"):
-        append_controls(KNOWN, wc.Dataset(KNOWN.X))
+        append_controls(TRAINING, wc.Dataset(TRAINING.X))
 
 
 @pytest.mark.parametrize("header", ["Class", "color"])
 def test_read_controls_finds_the_label(header):
     content = f"id,Zn,vat,Fe,{header}\nA,1.5,x,2.5,Red\nB,2.5,y,3.5,\nC,3.5,z,4.5,white"
-    controls = wc.read_controls(content.encode(), KNOWN)
-    assert append_controls(KNOWN, controls).y.iloc[3:].to_dict() == {"A": "red", "C": "white"}
+    controls = wc.read_controls(content.encode(), TRAINING)
+    assert append_controls(TRAINING, controls).y.iloc[3:].to_dict() == {"A": "red", "C": "white"}
 
 
 def test_read_controls_needs_a_label_unless_there_is_one_class():
     content = b"Fe,Zn\n1.5,2.5"
-    assert wc.read_controls(content, KNOWN.take([0])).y.tolist() == ["red"]
+    assert wc.read_controls(content, TRAINING.take([0])).y.tolist() == ["red"]
     with pytest.raises(wc.InputError, match="needs a column “class”"):
-        wc.read_controls(content, KNOWN)
+        wc.read_controls(content, TRAINING)
 
 
 def test_with_controls_survives_the_model_file():
-    data = KNOWN.log_scale(["Fe"]).select(["Fe"])
+    data = TRAINING.log_scale(["Fe"]).select(["Fe"])
     model = wc.fit_model(wc.Method("neighbors"), data)
     model = model.with_controls(wc.Dataset({"Fe": [1e5]}, ["rosé"]))
     loaded = wc.load_model(encode_model(model))

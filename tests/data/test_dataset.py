@@ -101,13 +101,13 @@ def test_log_scale_errors_match_finite_differences(data):
 
 
 def test_log_scale_censors_zeros_at_the_training_floor():
-    known = wc.Dataset({"Pb": [0, 0.01, 5]}).log_scale(["Pb"])
-    samples = known.replay(wc.Dataset({"Pb": [-1, 0.001, 0]}, limits=[[0], [0], [1]]))
+    training = wc.Dataset({"Pb": [0, 0.01, 5]}).log_scale(["Pb"])
+    samples = training.replay(wc.Dataset({"Pb": [-1, 0.001, 0]}, limits=[[0], [0], [1]]))
     np.testing.assert_allclose(samples.X["Pb"], [-2, -3, np.nan])
     assert samples.limits["Pb"].tolist() == [-1, 0, 0]
-    assert known.limits["Pb"].tolist() == [-1, 0, 0]
-    assert "below 0.01" in known.notes[0]
-    assert samples.notes == known.notes
+    assert training.limits["Pb"].tolist() == [-1, 0, 0]
+    assert "below 0.01" in training.notes[0]
+    assert samples.notes == training.notes
 
 
 def test_derive_then_log_scale_covariance_matches_monte_carlo():

@@ -16,7 +16,7 @@ def wine():
 
 
 @pytest.fixture
-def unknown(wine, tmp_path, monkeypatch):
+def sample_values(wine, tmp_path, monkeypatch):
     """A file of 890 disturbed wines, which is read in many chunks."""
     monkeypatch.setattr(text_module, "PART_CHARACTERS", 10_000)
     monkeypatch.setattr("wineclass.io.samples.CHUNK_CELLS", 100)
@@ -46,13 +46,13 @@ def test_with_errors_refuses_invalid_text(wine, error):
 
 
 @pytest.mark.slow
-def test_classify_file_matches_assess(wine, unknown, tmp_path):
+def test_classify_file_matches_assess(wine, sample_values, tmp_path):
     fractions = []
     record = classify_file(
         wine, tmp_path / "new.csv", tmp_path / "out.csv", error="2%", progress=fractions.append
     )
     model = wc.UncertaintyClassifier().fit(wine.X, wine.y)
-    expected = model.assess(unknown, errors=0.02 * unknown.abs())
+    expected = model.assess(sample_values, errors=0.02 * sample_values.abs())
     output = pd.read_csv(tmp_path / "out.csv", dtype={"id": str}).set_index("id")
     assert output.pop("missing_values").isna().all()
     pd.testing.assert_frame_equal(output, expected, check_dtype=False, check_categorical=False)
@@ -65,7 +65,7 @@ def test_classify_file_matches_assess(wine, unknown, tmp_path):
 
 
 @pytest.mark.slow
-def test_classify_file_keeps_old_output_on_a_late_error(wine, unknown, tmp_path):
+def test_classify_file_keeps_old_output_on_a_late_error(wine, sample_values, tmp_path):
     with (tmp_path / "new.csv").open("a") as file:
         file.write("0000,1.5,2")
     (tmp_path / "out.csv").write_text("earlier")
@@ -77,14 +77,14 @@ def test_classify_file_keeps_old_output_on_a_late_error(wine, unknown, tmp_path)
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kill", [False, True])
-def test_classify_file_on_a_cluster_matches_local(wine, unknown, tmp_path, kill):
+def test_classify_file_on_a_cluster_matches_local(wine, sample_values, tmp_path, kill):
     distributed = pytest.importorskip("distributed")
     psutil = pytest.importorskip("psutil")
     classify_file(wine, tmp_path / "new.csv", tmp_path / "here.csv")
     fractions = []
 
-    def progress(share):
-        fractions.append(share)
+    def progress(fraction):
+        fractions.append(fraction)
         if kill and len(fractions) == 1:
             worker.kill()
 
@@ -98,9 +98,9 @@ def test_classify_file_on_a_cluster_matches_local(wine, unknown, tmp_path, kill)
     assert (tmp_path / "there.csv").read_bytes() == (tmp_path / "here.csv").read_bytes()
 
 
-def test_classify_file_takes_a_scikit_learn_ensemble(wine, unknown, tmp_path):
+def test_classify_file_takes_a_scikit_learn_ensemble(wine, sample_values, tmp_path):
     classify_file(wine, tmp_path / "new.csv", tmp_path / "out.csv", RandomForestClassifier(5))
-    expected = RandomForestClassifier(5, random_state=0).fit(wine.X, wine.y).predict(unknown)
+    expected = RandomForestClassifier(5, random_state=0).fit(wine.X, wine.y).predict(sample_values)
     assert pd.read_csv(tmp_path / "out.csv")["predicted"].tolist() == expected.tolist()
 
 
@@ -118,8 +118,8 @@ def test_classify_file_keeps_integer_ids_of_a_catalogue(wine, tmp_path):
 
 
 def test_classify_file_per_sample_lists_values_that_every_replicate_lacks(tmp_path):
-    known = wc.Dataset({"Fe": [1.0, 2.0], "Zn": [1.0, 2.0]}, ["a", "b"])
+    training = wc.Dataset({"Fe": [1.0, 2.0], "Zn": [1.0, 2.0]}, ["a", "b"])
     content = b"id,Fe,Zn\nA,,1.5\nA,1.2,1.4\nB,1.3,\nB,1.1,"
     method = wc.Method("neighbors")
-    record = classify_file(known, content, tmp_path / "out.csv", method, per_sample=True)
+    record = classify_file(training, content, tmp_path / "out.csv", method, per_sample=True)
     assert record.results["missing_values"].tolist() == ["", "Zn"]

@@ -160,10 +160,10 @@ def test_draw_subsample_is_uniform_and_independent_of_chunks(model, samples, mon
 def test_draw_subsample_replays_steps_with_covariances():
     raw, colors = make_catalogue(60, 0.5, error=0.1), {"sum": "a + b", "double": "2 * a"}
     raw = replace(raw, limits=np.eye(60, 2))
-    known = raw.derive(colors).select(colors)
-    model = wc.fit_model(wc.Method("linear_discriminant"), known)
-    rows = draw_subsample(known, [raw.take(slice(25)), raw.take(slice(25, None))]).samples
-    assert_allclose(rows.error_covariances, known.error_covariances)
+    training = raw.derive(colors).select(colors)
+    model = wc.fit_model(wc.Method("linear_discriminant"), training)
+    rows = draw_subsample(training, [raw.take(slice(25)), raw.take(slice(25, None))]).samples
+    assert_allclose(rows.error_covariances, training.error_covariances)
     assert_allclose(model.predict_proba(rows), model.predict_proba(raw))
 
 
@@ -193,7 +193,7 @@ def test_held_out_predictions_are_computed_once(monkeypatch):
     loaded = wc.load_model(encode_model(scored))
     assert_array_equal(loaded.predict_held_out(), model.predict_held_out())
     assert_allclose(predict_held_out(scored), model.predict_held_out(), atol=1e-12)
-    assert fit_sizes == [160] * 5
+    assert fit_sizes == [160] * 5 + [200]  # loading fits the whole table, and no fold
     expected = wc.compare(data, [model.method], repeats=1).table.iloc[0]
     for name in "accuracy", "accuracy_low", "balanced_accuracy_high":
         assert scored.scores[name] == expected[name] < 0.95

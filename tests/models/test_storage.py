@@ -54,6 +54,7 @@ def assert_same_results(loaded, model, samples=SAMPLES):
     assert_frame_equal(loaded.assess(samples), model.assess(samples), check_exact=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS, ids=lambda method: method.name)
 def test_load_model_gives_identical_results(method, tmp_path):
     model = wc.fit_model(method, TRAIN.log_scale(["Proline"]), 3, VALIDATION)
@@ -80,6 +81,7 @@ def test_load_model_restores_the_experts_without_a_search(monkeypatch):
     assert_frame_equal(*(mixture.assess(samples.X) for mixture in mixtures))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "options"),
     [

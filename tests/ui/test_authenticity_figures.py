@@ -9,11 +9,15 @@ from wineclass.inference.claims import ClaimVerifier
 from wineclass.ui import figures
 
 
-@pytest.mark.parametrize("per_sample", [False, True])
-@pytest.mark.parametrize("classes", [[2], [1, 2, 3]])
-def test_plot_acceptance_agrees_with_every_decision(classes, per_sample):
+@pytest.fixture(scope="module", params=[[2], [1, 2, 3]], ids=["one class", "three classes"])
+def wine_verifier(request):
     wines = wc.load_wine()
-    verifier = ClaimVerifier(wines.take(wines.y.isin(classes)).take(slice(0, None, 2)))
+    return ClaimVerifier(wines.take(wines.y.isin(request.param)).take(slice(0, None, 2)))
+
+
+@pytest.mark.parametrize("per_sample", [False, True])
+def test_plot_acceptance_agrees_with_every_decision(wine_verifier, per_sample):
+    wines, verifier = wc.load_wine(), wine_verifier
     verify = wc.verify_claims_per_sample if per_sample else wc.verify_claims
     with warnings.catch_warnings(action="ignore"):
         results = verify(verifier, wc.Dataset(wines.X, group_ids=np.arange(178) // 2), 2)
