@@ -21,7 +21,8 @@ def format_row(timing: Timing) -> str:
     results_match = {True: "yes", False: "**no**", None: ""}[timing.results_match]
     ours = f"{timing.workload} | {timing.interface} | {format_duration(timing.seconds)}"
     peer = f"{timing.peer} | {format_duration(timing.peer_seconds)}"
-    return f"| {ours} | {peer} | {timing.ratio:.1f}× | {target} | {results_match} |"
+    digits = 2 if timing.ratio < 1 else 1
+    return f"| {ours} | {peer} | {timing.ratio:.{digits}f}× | {target} | {results_match} |"
 
 
 @click.command()
