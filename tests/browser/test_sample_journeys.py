@@ -55,7 +55,6 @@ def test_chemist_verifies_spectra_and_saves_the_model(visitor, tmp_path):
     visitor.select_option("Method", "PLS-DA")
     samples = make_spectra(2, seed=1).drop(columns="class").assign(declared="beef")
     upload_table(visitor, samples, tmp_path / "batch.csv")
-    get_button(visitor, "Claims →").click()
     expect_summary(visitor, "1 of 2 claims accepted")
     report = visitor.download_file(get_button(visitor, "Download the report"))
     assert b"Verification of batch.csv" in report

@@ -37,7 +37,7 @@ def test_selection_follows_the_purity_and_the_dragged_threshold(user, samples):
     saved = pd.read_parquet(io.BytesIO(user.download_file(view.downloads["selection"])))
     assert saved["id"].tolist() == samples["id"][expected.mask].tolist()
     assert (saved["ra"] == 10.123456789).all()
-    assert "10.12345679" in user.get_content("selected")["table"]["rows"][0]
+    assert "10.1234568" in user.get_content("selected")["table"]["rows"][0]
     assert saved["adjusted_probability"].min() >= expected.threshold
     assert f"adjusted probability of {expected.threshold:.4g} or more" in view.summary.sentence
 

@@ -40,6 +40,15 @@ def test_claims_from_a_column(user, table):
     assert user.get_numbers("claims")["accepted"].tolist() == [False, False, True, False]
 
 
+def test_samples_with_claims_open_on_claims(user, table):
+    assert user.open_page("New samples", method="Linear discriminant").title == "Verdicts"
+    assert user.upload_file("validation.csv", table[:2]).title == "Verdicts"
+    assert (
+        user.upload_file("new.csv", table[:2].rename(columns={"class": "Claim"})).title == "Claims"
+    )
+    assert "to test the column “Claim”" in user.open_view("New samples", "Verdicts").summary.note
+
+
 def test_claims_per_sample(user, table):
     user.open_view("New samples", "Claims")
     user.upload_file(
@@ -95,7 +104,8 @@ def test_detection_limits_use_the_errors_and_warn_of_small_classes(user, table):
     view = user.open_view("New samples", "Detection limits")
     assert user.get_numbers("classes")["specificity"].mean() < specificity - 0.3
     assert "stated errors or else the assumed error of 30%" in view.summary.note
-    assert "“kind 0” has 25 specimens" in view.summary.note
+    assert "“kind 0” has 25 specimens" in user.get_content("notes")["lines"][0]
+    assert view.summary.warning
     assert user.run_script()[0]["validation"].classes.equals(user.get_numbers("classes"))
 
 

@@ -41,7 +41,7 @@ def test_format_accuracy_and_probability():
     counts = wc.confusion([0] * 40, [0] * 38 + [1] * 2)
     assert format_accuracy(counts) == "38 of 40 test rows correct: 95.0% (95% interval 83–99%)."
     counts = wc.confusion([0] * 22_471, [0] * 22_469 + [1] * 2)
-    assert "99.991% (95% interval 99.97–100.00%)" in format_accuracy(counts)
+    assert "99.991% (95% interval 99.97–over 99.99%)" in format_accuracy(counts)
     assert [format_probability(p) for p in (1, 0.995, 0.5, 0.02, 0)] == [
         "over 99.9%",
         "99.5%",

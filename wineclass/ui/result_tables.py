@@ -214,7 +214,7 @@ def _format_kept_columns(kept: pd.DataFrame) -> pd.DataFrame:
     """Return the columns with the list of missing values last, and only if it has any entry."""
     kept = kept.copy()
     for name in kept.select_dtypes(float):  # a coordinate needs more than four digits
-        kept[name] = kept[name].map("{:.10g}".format, na_action="ignore").astype(object)
+        kept[name] = kept[name].map("{:.9g}".format, na_action="ignore").astype(object)
     if MISSING_VALUES_COLUMN in kept and (missing := kept.pop(MISSING_VALUES_COLUMN)).any():
         kept["missing values"] = missing.array
     return kept

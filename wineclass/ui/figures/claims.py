@@ -142,12 +142,13 @@ def plot_residuals(residuals: pd.DataFrame) -> FigureSpec:
     >>> figure = plot_residuals(verifier.compute_residuals(wines.take([177]), 1))
     """
     series = (
-        ("from_others", "what its other values imply", PALETTE[1]),
+        ("from_others", "its other values", PALETTE[1]),
         ("from_mean", "the class mean", PALETTE[0]),
     )
-    title = "deviation, in standard deviations"
+    title = "deviation, SD"
     band = {"type": "rect", "fillcolor": NEUTRAL_COLOR, "opacity": 0.2, "line": {"width": 0}}
     legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "font": {"size": 11}}
+    legend["xref"] = "container"  # beside long feature names, the plot is too narrow for it
     if (positions := get_channel_positions(residuals.index.tolist())) is not None:
         lines = [
             build_line(positions, residuals[name].to_numpy(), f"from {text}", color, mode="lines")
@@ -156,7 +157,7 @@ def plot_residuals(residuals: pd.DataFrame) -> FigureSpec:
         band |= {"xref": "paper", "x0": 0, "x1": 1, "y0": -LARGE_RESIDUAL, "y1": LARGE_RESIDUAL}
         axes: dict[str, Any] = {
             "xaxis": build_axis(describe_axis(residuals.index[0])),
-            "yaxis": build_axis("deviation, SD"),
+            "yaxis": build_axis(title),
         }
         return build_spec(
             lines, top=LEGEND_HEIGHT, shapes=[band], showlegend=True, legend=legend, **axes

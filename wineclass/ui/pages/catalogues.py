@@ -19,6 +19,7 @@ from wineclass.ui.state.application import Settings
 from wineclass.ui.view import NextStep
 
 LOW_COMPLETENESS = 0.15
+UNREACHABLE_ADVICE = "Lower the target purity, or drag the threshold along the curve."
 FRACTIONS_NOTE = "Unlike counting predictions, this corrects for the model's confusion of classes."
 
 
@@ -26,6 +27,7 @@ class FractionsView(SamplesView):
     title = "Fractions"
     grid = "chart 3fr \n fractions 2fr / 1fr"
     purpose = "estimate their class fractions"
+    table_card = "fractions"
 
     def get_next_step(self, state: AppState) -> NextStep:
         return NextStep("Next, select one class at a stated purity.", self.page, "Selection")
@@ -72,6 +74,7 @@ class SelectionView(SamplesView):
     title = "Selection"
     grid = "curve 3fr \n selected 2fr / 1fr"
     purpose = "select one class at a stated purity"
+    table_card = "selected"
 
     def get_next_step(self, state: AppState) -> NextStep:
         text = "Compare each feature of the samples with the training table."
@@ -123,9 +126,12 @@ class SelectionView(SamplesView):
         )
         self.downloads["report"].offer_file("selection report.html", partial(encode_report, record))
         if not selection:  # the curve shows which purities can be reached
-            self.cards["selected"].show_text("No selection", record.selection_problem)
+            self.cards["selected"].show_text("No selection", UNREACHABLE_ADVICE)
             warning = self.describe_doubts(state, record.check)
-            self.summary.show_text(record.describe_selection(), problem=True, warning=warning)
+            note = (
+                UNREACHABLE_ADVICE if warning else f"{record.check.headline} {UNREACHABLE_ADVICE}"
+            )
+            self.summary.show_text(record.describe_selection(), note, problem=True, warning=warning)
             return
         selected = recorded.results[recorded.results["selected"]].drop(columns="selected")
         rows = np.flatnonzero(record.results["selected"])
@@ -134,7 +140,7 @@ class SelectionView(SamplesView):
         self.show_summary(
             state,
             record.describe_selection(),
-            _describe_threshold(selection),
+            _describe_threshold(selection, record.check.drift > 0),
             format_script(recorded.describe_selection(), selected.assign_to("selected")),
             record.check,
         )
@@ -150,6 +156,7 @@ class RepresentativenessView(SamplesView):
     title = "Representativeness"
     grid = "distributions warnings 1fr \n features features 1fr / 2fr 1fr"
     purpose = "compare their distributions and errors"
+    table_card = "features"
 
     def get_next_step(self, state: AppState) -> NextStep:
         return NextStep("Save the model for other catalogues.", self.page, "Model file")
@@ -189,10 +196,12 @@ class RepresentativenessView(SamplesView):
             self.update_settings(feature=self.store.state.data.features[row])
 
 
-def _describe_threshold(selection: Selection) -> str:
+def _describe_threshold(selection: Selection, has_drift: bool) -> str:
     curve = selection.curve
     looser_purity = curve["purity"][curve["threshold"] < selection.threshold].max()
     if selection.completeness < LOW_COMPLETENESS and looser_purity > selection.purity:
         return "Few held-out rows pass so strict a threshold, so the purity is estimated low."
+    if has_drift:
+        return "Only the intervals allow for the drift: rely on them, and not on the estimates."
     others, missed = (format_percent(1 - x, 0) for x in (selection.purity, selection.completeness))
     return f"About {others} of the selection is of other classes; {missed} of the class is missed."

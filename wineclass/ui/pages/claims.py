@@ -51,11 +51,13 @@ class ClaimsView(SamplesView):
     title = "Claims"
     grid = "claims claims claims 1fr \n acceptance residuals notes 1fr / 6fr 5fr 3fr"
     purpose = "verify their claims"
+    table_card = "claims"
     min_classes = 1
 
     @classmethod
     def is_default(cls, state: AppState) -> bool:
-        return len(state.training.classes) == 1
+        # On Verdicts, a blend would be read as a “clear” sample of its main component.
+        return len(state.training.classes) == 1 or bool(find_claim_column(state))
 
     def get_next_step(self, state: AppState) -> NextStep:
         return NextStep("How small a blend does this test detect?", self.page, "Detection limits")
@@ -65,7 +67,9 @@ class ClaimsView(SamplesView):
         options = {"": "choose…"} if len(classes) > 1 else {}
         options |= {f"{CLASS_PREFIX}{label}": f"all are {label}" for label in classes}
         options |= {f"{COLUMN_PREFIX}{name}": f"{name} (column)" for name in columns}
-        default = f"{COLUMN_PREFIX}{find_claim_column(state)}" if len(classes) > 1 else None
+        label_name = str(getattr(state.data.y, "name", "class")).casefold()
+        likely = find_claim_column(state) or find_claim_column(state, "label", label_name)
+        default = f"{COLUMN_PREFIX}{likely}" if len(classes) > 1 else None
         claim = form.add_choice("claim", "Claimed class", options, "", default)
         add_alpha_box(form, self.store)
         claim_column = (
@@ -147,7 +151,7 @@ class ClaimsView(SamplesView):
 class DetectionView(View):
     page = "New samples"
     title = "Detection limits"
-    grid = "detection 1fr \n classes 1fr / 1fr"
+    grid = "detection notes 1fr \n classes classes 1fr / 3fr 2fr"
     min_classes = 1
 
     def get_next_step(self, state: AppState) -> NextStep:
@@ -185,12 +189,16 @@ class DetectionView(View):
         notes = [
             "From the detection limit upward, 95% of blends are rejected at every tested fraction.",
             format_validation_errors(stated_errors, error),
-            *record_verifier(state).value.list_notes(alpha),
         ]
+        warnings = record_verifier(state).value.list_notes(alpha)
+        self.cards["notes"].show_text(
+            "Notes", *warnings or ["The training table gives no cause for a warning."]
+        )
         self.summary.show_text(
             f"{sentence}.",
             " ".join(filter(None, notes)),
             format_script(validation.classes),
+            warning="The training table limits this test: see the notes." if warnings else "",
         )
 
 

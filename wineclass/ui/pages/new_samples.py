@@ -47,7 +47,8 @@ OUTPUT_FORMATS = {
     ".ecsv": "ECSV",
 }
 MAX_MENU_COLUMNS = 200
-CLAIM_WORDS = "claim", "declared", "label"  # in the name of a column of claims
+INVITATION = "Upload samples to"
+CLAIM_WORDS = "claim", "declared"  # in the name of a column of claims
 
 
 class SamplesView(View):
@@ -57,11 +58,14 @@ class SamplesView(View):
     ----------
     purpose : str
         What the view does with samples, in the sentence that asks for them.
+    table_card : str
+        The card of the view's table, which shows an example until there are samples.
     """
 
     page = "New samples"
     shares_settings = True
     purpose: str
+    table_card: str
 
     def add_view_controls(self, form: Form, state: AppState) -> None:
         """Add the controls that only this view has."""
@@ -122,22 +126,26 @@ class SamplesView(View):
 
     def draw(self, state: AppState, settings: Settings) -> None:
         if state.has_samples:
+            if self.summary.sentence.startswith(INVITATION):  # or it would outlast the upload
+                self.summary.show_text(f"Working on {state.samples.name}…")
             self.draw_samples(state, settings)
             return
         rejected = state.table.rejected_samples
-        invitation = f"Upload samples to {self.purpose}. The training table is {state.data.name}."
+        invitation = f"{INVITATION} {self.purpose}. The training table is {state.data.name}."
         self.summary.show_text(rejected.message if rejected else invitation, problem=bool(rejected))
-        first, *others, last = self.cards.values()
+        example_card = self.cards[self.table_card]
+        first, *others = (card for card in self.cards.values() if card is not example_card)
         first.show_text(
             "What the file should hold",
-            "It needs one row per sample, and one column per feature. An id column is kept.",
+            "It needs one column per feature. Rows that share an id are replicates of one sample, "
+            "and a column named “declared” holds the class that each one claims.",
             "State errors in columns such as Hue_err, or in the cell, as in 12.3 ± 0.2. Write a "
             "value below a detection limit as <0.05, and leave a missing value empty.",
         )
         for card in others:
             card.show_text("No samples yet")
         example = state.data.take(slice(3)).raw.X[state.data.input_features]
-        last.show_table("An example (download the CSV as a template)", example)
+        example_card.show_table("An example (download the CSV as a template)", example)
 
     def show_summary(
         self,
@@ -233,9 +241,9 @@ def list_other_columns(state: AppState, with_features: bool = False) -> list[str
     return []
 
 
-def find_claim_column(state: AppState) -> str:
-    """Return the first column of the samples that is named as if it held claims, or ""."""
-    words = *CLAIM_WORDS, str(getattr(state.data.y, "name", "class")).casefold()
+def find_claim_column(state: AppState, *other_words: str) -> str:
+    """Return the samples' first column whose name has a word of claims or `other_words`, or ""."""
+    words = *CLAIM_WORDS, *other_words
     columns = (name for name in list_other_columns(state) if name.casefold() not in TRUTH_NAMES)
     return next((name for name in columns if any(word in name.casefold() for word in words)), "")
 

@@ -45,7 +45,9 @@ class SuspectsView(View):
         if suspects.empty:
             sentence = "No training row fits another class far better, or is a gross outlier."
             self.cards["suspects"].show_text(
-                "No suspect rows", *state.data.review.describe_decisions()
+                "No suspect rows",
+                "There is nothing to decide.",
+                *state.data.review.describe_decisions(),
             )
         else:
             sentence = f"{data.name} has {format_count(len(suspects), 'suspect row')}."
@@ -66,7 +68,8 @@ class SuspectsView(View):
             )
         else:
             self.cards["residuals"].show_text("No such row", f"No row has the id “{row_id}”.")
-        self.summary.show_text(sentence, f"{DECISION_HELP} {RESIDUAL_NOTE}", script)
+        note = RESIDUAL_NOTE if suspects.empty else f"{DECISION_HELP} {RESIDUAL_NOTE}"
+        self.summary.show_text(sentence, note, script)
 
     def click_suspects(self, row: int) -> None:
         self.update_settings(row_id=str(self.cards["suspects"].numbers.index[row]))

@@ -38,6 +38,7 @@ class VerdictsView(SamplesView):
     title = "Verdicts"
     grid = "verdicts verdicts 3fr \n counts notes 2fr / 1fr 1fr"
     purpose = "classify them"
+    table_card = "verdicts"
 
     def get_next_step(self, state: AppState) -> NextStep:
         return NextStep("Is each sample what its label says, and pure?", self.page, "Claims")
