@@ -16,7 +16,7 @@ import psutil
 
 WINECLASS = [sys.executable, "-m", "wineclass"]
 if os.environ.get("TEST_WITHOUT_FORK"):  # kernels then start as on macOS and Windows
-    _DISABLE_FORK = "import wineclass.cli, wineclass.ui.server as server; server.USE_FORK = False"
+    _DISABLE_FORK = "import wineclass.cli; wineclass.cli.serve.USE_FORK = False"
     WINECLASS = [sys.executable, "-c", f"{_DISABLE_FORK}; wineclass.cli.main()"]
 CHROMIUM = os.environ.get("CHROMIUM") or next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None

@@ -12,6 +12,8 @@ import click
 from wineclass.cli.reading_options import reading_options
 from wineclass.ui import TABLE_VARIABLE
 
+USE_FORK = sys.platform == "linux"  # Windows has no fork, and macOS's libraries do not survive one
+
 
 @click.command("serve")
 @click.argument("file", required=False, type=click.Path(exists=True, path_type=Path))
@@ -59,4 +61,4 @@ def command(
         table = {"file": str(file.resolve()), "name": name, **reading}
         check_served_file(**table)  # a bad file is refused here, not on every page
         os.environ[TABLE_VARIABLE] = json.dumps(table, default=asdict)
-    run_server(notebook=notebook, open_browser=not no_browser, **server_options)
+    run_server(notebook=notebook, use_fork=USE_FORK, open_browser=not no_browser, **server_options)

@@ -27,7 +27,6 @@ from wineclass.ui.provisioners import start_fork_server
 from wineclass.ui.widgets import read_plotly_script
 
 JUPYTER_DATA_DIRECTORY = Path(__file__).parent / "jupyter"  # Voila looks for templates in it
-USE_FORK = sys.platform == "linux"  # Windows has no fork, and macOS's libraries do not survive one
 PRECOMPILATION_DELAY = 10  # seconds; leaves the cores to the first page
 MIN_OPEN_FILES = 4096  # Jupyter Server's minimum; a visitor needs 14, and macOS allows 256
 CONTENT_SECURITY_POLICY = "default-src 'self' blob: data: 'unsafe-inline'; frame-ancestors 'self'"
@@ -72,6 +71,7 @@ class AppIdentityProvider(PasswordIdentityProvider):
 def run_server(
     *,
     notebook: Path | None,
+    use_fork: bool,
     port: int,
     open_browser: bool,
     classroom: bool,
@@ -80,10 +80,10 @@ def run_server(
 ) -> None:
     """Serve `notebook`, or else the app, until SIGINT or SIGTERM, and then exit the process.
 
-    The other parameters are those of `wineclass serve`.
+    `use_fork` selects the kernel provisioner. The other parameters are those of `wineclass serve`.
     """
     _raise_open_file_limit()
-    if USE_FORK:
+    if use_fork:
         start_fork_server()
     data_directories = [str(JUPYTER_DATA_DIRECTORY), os.environ.get("JUPYTER_PATH")]
     os.environ["JUPYTER_PATH"] = os.pathsep.join(filter(None, data_directories))
@@ -103,7 +103,7 @@ def run_server(
         cull_interval=1,
         transport_encryption="auto",
     )
-    provisioner_name = "wineclass-fork" if USE_FORK else "wineclass-subprocess"
+    provisioner_name = "wineclass-fork" if use_fork else "wineclass-subprocess"
     config.KernelProvisionerFactory = Config(default_provisioner_name=provisioner_name)
     # A restarted kernel would have no widgets, so a kernel that dies is reported to its tab.
     config.KernelRestarter = Config(restart_limit=0, time_to_dead=1)
