@@ -6,7 +6,7 @@ from contextlib import suppress
 import click
 import psutil
 
-from benchmarks.speed.dashboard import locate_control
+from benchmarks.speed.controls import locate_control
 from tests.browser.driver import VIEWPORT, Visitor, find_kernels, launch_chromium, run_server
 
 N_VISITORS = 10

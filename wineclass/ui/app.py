@@ -92,10 +92,9 @@ class Dashboard(ComponentHost):
         >>> import wineclass as wc
         >>> wc.Dashboard(page="Your table").close()
         """
-        self._messages.close()  # first, so that no message creates another view
+        super().close()  # first, so that no message creates another view
         while self.views:
             self.views.popitem()[1].close()
-        super().close()
 
     def wait_for_result(self, timeout: float | None = None) -> dict[str, Any]:
         """Wait until the visible view has been drawn for the current settings.
