@@ -5,6 +5,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import wineclass as wc
+from tests.models.archives import Archive
 from wineclass.inference.model_file import encode_model
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
@@ -67,9 +68,15 @@ def test_files_record_the_settings_that_apply(loaded, tmp_path):
     assert results["accepted"].equals(results["p_value"] > ALPHA)
 
 
+def test_assumed_error_leaves_the_claim_probes_unchanged(model, loaded):
+    plain, with_error = (Archive(encode_model(one)).arrays for one in (model, loaded))
+    assert plain["probes/claims/p_value"].tolist() == with_error["probes/claims/p_value"].tolist()
+
+
 def test_copies_keep_the_defaults(loaded):
     for copy in loaded.with_priors("uniform"), loaded.with_controls(TEST), wc.score_model(loaded):
         assert (copy.alpha, copy.error) == (ALPHA, ERROR)
+        assert copy.provenance == loaded.provenance  # so reports repeat any warning
 
 
 @pytest.mark.parametrize("options", [{"alpha": 5}, {"error": "some"}])

@@ -62,7 +62,8 @@ def assess_probes(model: Model, probes: Dataset) -> Arrays:
 def verify_probes(model: Model, probes: Dataset) -> Arrays:
     """Return the claim test's results for the probes' labels, or none if it refuses the table."""
     try:
-        results = fit_verifier(model).verify(probes, probes.labels, model.alpha)
+        verifier = fit_verifier(model.data, model.preprocessing)  # the probes need no assumed error
+        results = verifier.verify(probes, probes.labels, model.alpha)
     except InputError:
         return {}
     return _convert_to_arrays(results[["p_value", "finding", "adulterant", "fraction"]])

@@ -235,7 +235,11 @@ class Model(Predictor):
         if model.uses_errors and len(model.classes) > 1:
             model.predict_held_out()  # once, here, and not in each worker that calls `assess`
         return replace(
-            model, searched_method=self.searched_method, alpha=self.alpha, error=self.error
+            model,
+            searched_method=self.searched_method,
+            provenance=self.provenance,
+            alpha=self.alpha,
+            error=self.error,
         )
 
     @cached_property
