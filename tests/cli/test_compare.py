@@ -40,8 +40,8 @@ def test_compare_report_escapes_user_text(directory):
     result = compare("training.csv", "--report", "out.html", "--samples", "new.csv", *FEW_FOLDS)
     assert result.exit_code == 0, result.output
     report = (directory / "out.html").read_text(encoding="utf-8")
-    assert "<td>new one</td><td>&lt;b&gt;=1+1&lt;/b&gt;</td>" in report
-    assert "<td>new two</td><td>virginica</td>" in report
+    assert "<td>new one</td><td>clear</td><td>&lt;b&gt;=1+1&lt;/b&gt;</td>" in report
+    assert "<td>new two</td><td>clear</td><td>virginica</td>" in report
     assert "<b>=1+1" not in report
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from wineclass.core.exceptions import InputError
 from wineclass.core.labels import match_class
+from wineclass.core.text import format_percent
 from wineclass.core.validation import check_count
 from wineclass.data.dataset import Dataset
 from wineclass.data.errors import with_errors
@@ -175,7 +176,8 @@ def describe_known_claims(record: BatchRecord) -> str:
         if total := (counts := scores[f"{kind}_samples"]).sum():
             correct = round((scores[rate] * counts).sum())
             phrases.append(
-                f"{correct:,} of {total:,} {kind} samples are {verb} ({rate} {correct / total:.0%})"
+                f"{correct:,} of {total:,} {kind} samples are {verb} "
+                f"({rate} {format_percent(correct / total, 0)})"
             )
     return f"By the true classes in “{column}”, {', and '.join(phrases)}."
 

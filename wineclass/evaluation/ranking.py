@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from wineclass.core.text import format_percent
 from wineclass.core.validation import FloatArray
 from wineclass.evaluation.plan import Plan
 from wineclass.evaluation.scores import (
@@ -94,13 +95,14 @@ class Comparison:
         best = ranked.iloc[0]
         is_best = ranked["accuracy"] == best["accuracy"]
         best_names, others = ranked["method"][is_best].tolist(), ranked[~is_best]
-        names, score = _join_names(best_names), f"{best['accuracy']:.1%}"
+        names, score = _join_names(best_names), format_percent(best["accuracy"])
         if self.progress < 1:
             return f"{names} {'leads' if len(best_names) == 1 else 'lead'} so far, with {score}."
         if len(best_names) > 1:
             lead = f"{names} tie for the highest accuracy ({score})"
         else:
-            score += f", 95% interval {best['accuracy_low']:.1%}–{best['accuracy_high']:.1%}"
+            low, high = map(format_percent, best[["accuracy_low", "accuracy_high"]])
+            score += f", 95% interval {low}–{high}"
             role = "the only method with a score" if others.empty else "the most accurate"
             lead = f"{names} is {role} ({score})"
         if others.empty:

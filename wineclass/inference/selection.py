@@ -13,6 +13,7 @@ from scipy.special import ndtri
 
 from wineclass.core.exceptions import InputError, Option
 from wineclass.core.labels import get_class_index
+from wineclass.core.text import format_percent
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
 from wineclass.data.errors import with_errors
@@ -170,15 +171,16 @@ def find_selection(
         candidates = curve[curve["selected_fraction"] > 0]
         if candidates.empty:
             raise UnreachablePurityError(
-                f"A purity of {purity:.1%} cannot be reached: all samples are outliers."
+                f"A purity of {format_percent(purity)} cannot be reached: all samples are outliers."
             )
         if not (is_pure := candidates["purity"] >= purity).any():
             row = candidates.loc[candidates["purity"].idxmax()]
             raise UnreachablePurityError(
-                f"A purity of {purity:.1%} cannot be reached for {label!r}, which makes up about "
-                f"{mix.fractions['fraction'].iloc[index]:.1%} of the samples. The highest is "
+                f"A purity of {format_percent(purity)} cannot be reached for {label!r}, which "
+                f"makes up about {format_percent(mix.fractions['fraction'].iloc[index])} of the "
+                "samples. The highest is "
                 f"{np.floor(1000 * row['purity']) / 1000:.1%}, at a completeness of "
-                f"{row['completeness']:.0%}.",
+                f"{format_percent(row['completeness'], 0)}.",
                 hint="Lower {option}, or add training rows or features.",
                 option=Option("purity"),
             )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wineclass.core.text import format_count, format_names, replace_unprintable
+from wineclass.core.text import format_count, format_names, format_percent, replace_unprintable
 from wineclass.data.controls import get_control_mask
 from wineclass.models.model import Model, get_method_name
 
@@ -36,9 +36,10 @@ def list_model_facts(model: Model) -> dict[str, str]:
     }
     for name, title in SCORE_TITLES.items():
         if {name, f"{name}_low", f"{name}_high", "folds"} <= scores.keys():
+            score, low, high = (format_percent(scores[name + end]) for end in ("", "_low", "_high"))
             facts[title] = (
-                f"{scores[name]:.1%} (95% interval {scores[f'{name}_low']:.1%} to "
-                f"{scores[f'{name}_high']:.1%}, by {scores['folds']:g}-fold cross-validation)"
+                f"{score} (95% interval {low} to {high}, "
+                f"by {scores['folds']:g}-fold cross-validation)"
             )
     facts["Log-loss"] = f"{scores['log_loss']:.3f}" if "log_loss" in scores else ""
     return {title: text for title, text in facts.items() if text}

@@ -21,7 +21,7 @@ def add_alpha_box(form: Form, store: Store) -> None:
 
 def add_error_box(form: Form, store: Store) -> None:
     """Add the box of `TableState.error_percent`. A model file's own error allows no choice."""
-    state, help = store.state, "For values without a stated error."
+    state, help = store.state, "Where none is stated."
     if state.saved_error is not None:
         text, reason = str(state.saved_error), f"As saved in {state.training.source.name}."
         form.add_choice(

@@ -87,7 +87,8 @@ class SamplesView(View):
         add_error_box(form, self.store)
         self.add_view_controls(form, state)
         if source:
-            form.add_button("remove", "Remove the samples", source.name, self._remove_samples)
+            help = source.name if rejected else ""  # the summary names any other file
+            form.add_button("remove", "Remove the samples", help, self._remove_samples)
         if source and source.is_file:
             is_changed = bool(source.options.keys() & READ_OPTIONS)
             if rejected or form.add_checkbox("options", "Reading options", "", is_changed):
@@ -191,7 +192,7 @@ class SamplesView(View):
             remove = partial(self.store.update_table, controls_source=None)
             form.add_button("remove_controls", "Remove the controls", source.name, remove)
         elif state.has_samples:
-            help = "Known samples of this batch."
+            help = "Samples of known class."
             form.add_upload("controls", "Upload controls…", help, self._open_controls)
 
     def _open_controls(self, source: DataSource) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from wineclass.core.text import format_percent
 from wineclass.evaluation import published
 from wineclass.evaluation.sweeps import SWEEPS, Run, run_sweep
 from wineclass.ui import figures, scripts
@@ -184,7 +185,9 @@ class StudyView(JobView):
         title = "Standard against random split: median accuracy"
         self.cards["detail"].show_chart(title, figures.splits.spec(by_split), by_split)
         medians = runs.groupby("split")["accuracy"].median().items()
-        accuracies = " and ".join(f"{median:.1%} on the {name} split" for name, median in medians)
+        accuracies = " and ".join(
+            f"{format_percent(median)} on the {name} split" for name, median in medians
+        )
         self.summary.show_text(
             f"{len(runs):,} of {len(SWEEPS[part]):,} networks trained. "
             f"Median accuracy: {accuracies}.",

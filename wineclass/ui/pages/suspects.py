@@ -52,7 +52,7 @@ class SuspectsView(View):
         else:
             sentence = f"{data.name} has {format_count(len(suspects), 'suspect row')}."
             numbers = suspects.drop(columns=["position", "use"]).rename_axis("id")
-            table = _add_decisions(numbers, state)
+            table = _add_decisions(numbers, state).astype({"label": str})
             severities = [WARNING if m["value"] == UNDECIDED else "" for m in table["decision"]]
             title = "Suspect rows: click one to see its deviations"
             self.cards["suspects"].show_table(title, table, numbers, severities=severities)

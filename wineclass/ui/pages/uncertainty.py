@@ -204,7 +204,7 @@ class UncertaintyView(ClassifierView):
         form.add_choice("sample", "Sample", options, help, value, on_change=select_sample)
         if is_edited:
             reset = partial(self.store.update_table, draft=sample_draft.reset_draft(state, draft))
-            form.add_button("reset", "Reset to the measured values", "", reset)
+            form.add_button("reset", "Reset the sample", "", reset)
 
     def _add_error_slider(
         self, form: Form, state: AppState, sample: DraftSample, is_percent: bool
@@ -278,6 +278,8 @@ class UncertaintyRegionsView(RegionsView, UncertaintyView):
         if not settings["components"]:
             ellipse = figures.build_error_ellipse(sample.value, *names)
             figure["data"].append(ellipse | {"name": "68% error"})
+            if not len(ellipse["x"]):
+                note += " There is no error ellipse, since an axis has a limit or a missing value."
         fixed_values = format_fixed_values(state, settings, "the sample's values")
         self.show_grid(regions.value, figure, fixed_values)
         self._show_summary(explanation, sentence, note, _format_script(recorded, regions))
