@@ -172,8 +172,10 @@ def test_other_gaps_are_reported_if_the_model_uses_them(use_missingness):
         assert all(phrase in warning and "“z”" in warning for warning in advice)
 
 
-def test_a_table_of_categories_alone_has_no_claim_test_and_no_suspects():
+def test_a_table_of_categories_alone_has_no_claim_test_suspects_or_preprocessing():
     data = DATA.select(["color", "shape"])
     assert wc.find_suspects(data).empty
     with pytest.raises(wc.InputError, match="needs a numeric feature"):
         ClaimVerifier(data)
+    with pytest.raises(wc.InputError, match="needs numeric features"):
+        wc.fit_model(wc.Method("neighbors", preprocessing="snv"), data)

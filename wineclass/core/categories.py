@@ -123,8 +123,7 @@ def get_categorical_features(X: Any) -> list[str]:
     """Return the names of the `category` columns of X. An array has none."""
     if not isinstance(X, pd.DataFrame):
         return []
-    dtypes = X.dtypes.to_numpy()
-    return X.columns[[isinstance(dtype, pd.CategoricalDtype) for dtype in dtypes]].tolist()
+    return X.select_dtypes("category").columns.tolist()
 
 
 def mask_categories(X: pd.DataFrame) -> pd.DataFrame:

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import nnls
 
+from wineclass.core.categories import CategoryLevels
 from wineclass.core.text import format_count, join_truncated, quote_text
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.controls import get_control_mask
@@ -29,6 +30,10 @@ MIN_CHECKED_SAMPLES = 5  # fewer, like any single row, are judged by their typic
 # In standard errors, of the largest of many differences. Of 100 random splits of 20 real tables,
 # 2.75 failed 8 and 3.5 failed 2.
 CRITICAL_VALUE = 3.5
+# Rows with equal levels share their leaves, so their votes are not independent. On two real tables
+# of categories alone, this noise lowers the mean largest difference of random splits from 2.0
+# standard errors to 1.4, which is about that of numeric tables.
+INDICATOR_NOISE = 0.2
 # The features that hold this fraction of a forest's importance count as separating the classes.
 RELEVANT_IMPORTANCE = 0.8
 MIN_NAMED_SHIFT = 0.5  # in standard deviations: Cohen's "medium" effect
@@ -265,7 +270,7 @@ def _compare_tables(
 
     def compare(rows: Dataset, sample_rows: Dataset) -> _Difference:
         values = (preprocess(table, steps, reference).values for table in (rows, sample_rows))
-        X, X_samples = map(reference.categories.expand, values)
+        X, X_samples = (_encode_levels(X, reference.categories, rng) for X in values)
         limit = float(np.finfo(np.float32).max)  # the variance of a larger value could overflow
         X, X_samples = X.clip(-limit, limit), X_samples.clip(-limit, limit)
         return _measure_difference(X, class_indices, X_samples)
@@ -283,6 +288,18 @@ def _compare_tables(
     # The lower result counts: one table may have the same errors without stating them.
     degraded = compare(noisy_reference, noisy_samples)
     return min(degraded, as_measured, key=attrgetter("unexplained"))
+
+
+def _encode_levels(
+    X: pd.DataFrame, categories: CategoryLevels, rng: np.random.Generator
+) -> pd.DataFrame:
+    """Return X with noisy indicators in place of its categorical features."""
+    if not categories:
+        return X
+    expanded, numeric_count = categories.expand(X), X.shape[1] - len(categories.features)
+    noise = rng.normal(0, INDICATOR_NOISE, expanded.shape)
+    noise[:, :numeric_count] = 0
+    return expanded + noise
 
 
 def _find_relevant_features(

@@ -294,6 +294,8 @@ class Predictor:
             inputs = (
                 measurements.select_numeric() if isinstance(step, ErrorPropagator) else measurements
             )
+            if inputs is not measurements and inputs.X.columns.empty:
+                raise InputError(f"Preprocessing needs numeric features, and {data.name} has none.")
             if isinstance(step, ErrorPropagator) or not hasattr(step, "fit_transform"):
                 transform = step.fit(inputs.X, y).transform
             else:  # fit_transform may differ from transform, as for a target encoder

@@ -108,7 +108,8 @@ def format_test_sample_labels(state: AppState) -> dict[int, str]:
 def format_imputation_note(state: AppState) -> str:
     if not (count := state.training.missing_value_count):
         return ""
-    return f" The {count:,} missing values are imputed with the training rows' medians."
+    fills = "medians or level frequencies" if state.data.categorical_features else "medians"
+    return f" The {count:,} missing values are imputed with the training rows' {fills}."
 
 
 def get_class_options(state: AppState) -> dict[str, Any]:

@@ -73,7 +73,7 @@ class ColumnsView(View):
             form.add_checkbox(
                 "text_features",
                 "Use text columns",
-                "As categorical features, except ids, batches and nested labels.",
+                "As categorical features.",
                 bool(source.options.get("text_features")),
                 on_change=lambda is_on: read(source.with_options(text_features=is_on or None)),
             )
