@@ -13,7 +13,7 @@ from sklearn.metrics import log_loss
 from wineclass import InputError
 from wineclass.core.covariance import Covariance
 from wineclass.uncertainty import UncertaintyClassifier
-from wineclass.uncertainty.draws import DRAW_COUNT, INVERSE_TEMPERATURE, PosteriorSampler
+from wineclass.uncertainty.draws import DRAW_COUNT, PosteriorSampler
 from wineclass.uncertainty.mixture import GaussianKernel
 from wineclass.uncertainty.samples import ScaledSamples
 
@@ -123,27 +123,20 @@ def test_fit_wide_table_with_gaps():
 def test_draw_converges_to_posterior_moments(monkeypatch):
     monkeypatch.setattr("wineclass.uncertainty.draws.DRAW_COUNT", 4096)
     monkeypatch.setattr("wineclass.uncertainty.draws.MIN_DRAW_WEIGHT", 0)
-    centers, variance, error_variance = np.linspace(-3, 3, 200), 0.25, 0.5
+    centers, variance, error_variance = np.array([-1.5, 1.5]), 0.8, 0.5
     covariance, values = Covariance.from_variance(variance, 1), np.linspace(-2, 2, 5)[:, None]
     kernels = [
-        GaussianKernel(np.zeros(1), part[:, None], np.zeros(100), covariance)
-        for part in np.split(centers, 2)
+        GaussianKernel(center, np.zeros((1, 1)), np.zeros(1), covariance)
+        for center in centers[:, None]
     ]
     weights = softmax(norm.logpdf(values, centers, np.sqrt(variance + error_variance)), axis=1)
     gain = variance / (variance + error_variance)
-    center_means = centers + gain * (values - centers)
-    means = np.vecdot(weights, center_means)
-    variances = np.vecdot(weights, (center_means - means[:, None]) ** 2) + gain * error_variance
-    # The soft choice of a center loses 1 / power of the variance between the centers of a class.
-    for class_weights, class_means in zip(
-        np.hsplit(weights, 2), np.hsplit(center_means, 2), strict=True
-    ):
-        mean = np.average(class_means, axis=1, weights=class_weights, keepdims=True)
-        variances -= np.vecdot(class_weights, (class_means - mean) ** 2) / INVERSE_TEMPERATURE
+    class_means = centers + gain * (values - centers)
+    means = np.vecdot(weights, class_means)
+    variances = np.vecdot(weights, (class_means - means[:, None]) ** 2) + gain * error_variance
 
     samples = ScaledSamples.from_values(values, error_variance)
-    probabilities = weights.reshape(-1, 2, 100).sum(axis=2)
-    draws = PosteriorSampler(kernels, np.arange(1)).draw(samples, probabilities)
+    draws = PosteriorSampler(kernels, np.arange(1)).draw(samples, weights)
     deviations = draws.values[:, 0] - means[draws.rows]
     biases = np.bincount(draws.rows, draws.weights * deviations)
     ratios = np.bincount(draws.rows, draws.weights * deviations**2) / variances

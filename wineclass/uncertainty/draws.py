@@ -1,4 +1,4 @@
-"""Fixed quasi-random draws of a sample's true values from the mixture's posterior.
+"""Fixed quasi-random draws of a sample's true values from their posterior.
 
 The draws are a continuous function of the sample and its errors, and use no other sample.
 """
@@ -10,19 +10,12 @@ from scipy.special import ndtri
 
 from wineclass.core.covariance import Covariance
 from wineclass.core.validation import FloatArray, IndexArray
-from wineclass.uncertainty.mixture import MIN_EXPONENT, GaussianKernel
+from wineclass.uncertainty.mixture import GaussianKernel
 from wineclass.uncertainty.precision import Precision, compute_deviations
 from wineclass.uncertainty.samples import ScaledSamples
 
 DRAW_COUNT = 16  # as many as the forest that the ensemble is compared with
-# Limits on time. Classes that share the last 1% of the probability get no draws, and a class has
-# at most this many centers and values of centers.
-MIN_DRAW_WEIGHT = 0.01
-MAX_CENTERS, MAX_CENTER_VALUES = 320, 40_000
-# Of the Gumbel-softmax choice of a center. A hard choice would jump as the sample moves. With this
-# power, a center with twice the score of another gets 94% of their weight, and the draws
-# keep about 1 − 1/4 of the variance between the centers of a class.
-INVERSE_TEMPERATURE = 4.0
+MIN_DRAW_WEIGHT = 0.01  # to save time, classes that share this much probability get no draws
 
 
 class Draws(NamedTuple):
@@ -36,7 +29,7 @@ class Draws(NamedTuple):
 
 
 class PosteriorSampler:
-    """Draws a class, then one of its centers, then the true values given that center.
+    """Draws a class by the mixture's probabilities, then the true values under its Gaussian.
 
     The unit interval is cut into `DRAW_COUNT` strata, and by the cumulative class probabilities.
     Each piece is one draw, with its length as the weight and its stratum's fixed random numbers.
@@ -44,17 +37,13 @@ class PosteriorSampler:
 
     def __init__(self, kernels: list[GaussianKernel], feature_ranks: IndexArray) -> None:
         rng, n_features = np.random.default_rng(0), len(feature_ranks)
-        max_count = min(MAX_CENTERS, max(MAX_CENTER_VALUES // n_features, DRAW_COUNT))
-        self._kernels = [kernel.subsample_centers(max_count) for kernel in kernels]
+        self._kernels = kernels  # each with a single center, at its mean
         first, second, self._error_normals = (
             _draw_latin_normals(rng, n_features)[:, feature_ranks] for _ in range(3)
         )
         self._kernel_noise = [
             _correlate_normals(kernel.covariance, first, second) for kernel in kernels
         ]
-        # The center with the largest term / E, for exponential E, is a draw by the terms.
-        exponential_draws = rng.exponential(size=(DRAW_COUNT, MAX_CENTERS))
-        self._center_factors = exponential_draws**-INVERSE_TEMPERATURE
 
     def draw(self, samples: ScaledSamples, probabilities: FloatArray) -> Draws:
         """Return the draws, given the mixture's probabilities of shape (n_samples, n_classes)."""
@@ -85,12 +74,8 @@ class PosteriorSampler:
         rows: IndexArray,
     ) -> FloatArray:
         """Return one centered draw from class k for each pair of a stratum and a row."""
-        kernel, observed = self._kernels[k], block.values[rows]
-        if len(centers := kernel.offsets) > 1:
-            logs = kernel.compute_relative_log_terms(block, precision)
-            centers = self._choose_centers(kernel.offsets, logs, strata, rows)
-        # Matheron's rule: x = x0 + B (B + S)⁻¹ (y − x0 − e), with x0 ~ N(m, B) and e ~ N(0, S).
-        values = centers + self._kernel_noise[k][strata]
+        # Matheron's rule: x = x0 + Σ (Σ + S)⁻¹ (y − x0 − e), with x0 ~ N(0, Σ) and e ~ N(0, S).
+        values, observed = self._kernel_noise[k][strata], block.values[rows]
         residuals = observed - values - self.draw_errors(block, strata, rows)
         if precision.is_shared:
             values += precision.compute_posterior_means(residuals)
@@ -102,26 +87,6 @@ class PosteriorSampler:
             is_violated = block.limits[rows] * (values - observed) < 0
             values = np.where(is_violated, observed, values)
         return values
-
-    def _choose_centers(
-        self, offsets: FloatArray, logs: FloatArray, strata: IndexArray, rows: IndexArray
-    ) -> FloatArray:
-        """Return each draw's mean of the centers, with weights ∝ (term / E)^INVERSE_TEMPERATURE."""
-        n_centers, n_features = offsets.shape
-        logs -= logs.max(axis=1, keepdims=True)
-        logs *= INVERSE_TEMPERATURE
-        logs.clip(MIN_EXPONENT, 0, out=logs)
-        powers = np.exp(logs, out=logs, dtype=np.float32)  # (n_samples, n_centers)
-        factors = self._center_factors[:, :n_centers]  # (DRAW_COUNT, n_centers)
-        extended = np.column_stack([offsets, np.ones(n_centers)])  # the last sums the weights
-        if len(powers) < n_features:  # the same product, with the smaller intermediate array
-            sums = (powers[rows] * factors[strata]) @ extended
-        else:
-            scaled = (
-                factors.T[:, :, None] * extended[:, None]
-            )  # (n_centers, DRAW_COUNT, n_features + 1)
-            sums = np.tensordot(powers, scaled, 1)[rows, strata]
-        return sums[:, :-1] / sums[:, -1:]
 
     def draw_errors(self, block: ScaledSamples, strata: IndexArray, rows: IndexArray) -> FloatArray:
         """Return one error e ~ N(0, S) for each pair of a stratum and a row."""

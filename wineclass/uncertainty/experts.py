@@ -27,9 +27,6 @@ from wineclass.uncertainty.trees import BoostedTreesExpert, ExtraTreesExpert
 # Limits on time.
 MAX_TRAINING_ROWS, MAX_FOLD_TRAINING_ROWS = 10_000, 3000
 MAX_VALUE = 1e6  # keeps far outliers finite in single precision
-# Replaces a round kernel that is wider than the classes, whose draws would lie outside them.
-# Without it, the loss ratio of incomplete samples is about 0.015 higher on the 20 tables.
-NARROW_SETTING = KernelSetting("class-shaped", 0.6)
 # A sample is precise up to the first of these values of tr(Σ⁻¹ S), for the pooled covariance Σ and
 # its errors S. Its posterior is then its error distribution, and needs no mixture.
 PRECISE_RANGE = (0.1, 0.2)
@@ -139,9 +136,10 @@ class ExpertSet:
         self, names: tuple[str, ...], training: TrainingSet, setting: KernelSetting, is_final: bool
     ) -> None:
         self.names = names
-        if setting.shape == "round" and setting.smoothing >= 1:
-            setting = NARROW_SETTING
-        self._sampler = PosteriorSampler(build_kernels(training, setting), training.feature_ranks)
+        gaussians = build_kernels(
+            training, KernelSetting("class-shaped", 1.0, setting.ridge_factor)
+        )
+        self._sampler = PosteriorSampler(gaussians, training.feature_ranks)
         rows, self._training = training.hot_deck, training
         # The experts get the varying columns in an order that the table's order does not affect.
         order = training.feature_ranks.argsort()

@@ -96,18 +96,10 @@ class GaussianKernel(NamedTuple):
             densities[rows] = shared_part + sums
         return densities, nearest
 
-    def compute_relative_log_terms(self, block: ScaledSamples, precision: Precision) -> FloatArray:
-        """Return the second part of every log term, for a block from `iter_blocks`."""
-        left = self._compute_sample_factors(precision.multiply(block.values), precision)
-        logs = left @ self._compute_center_factors(slice(None), precision)
-        for rows, _, terms in self._iter_limit_terms(block, precision, slice(None)):
-            logs[rows] += terms
-        return logs
-
     def _sum_terms(
         self, block: ScaledSamples, precision: Precision, products: FloatArray
     ) -> tuple[FloatArray, IndexArray]:
-        """Return `compute_log_sum` of the relative log terms, without holding them all."""
+        """Return `compute_log_sum` of the second parts, without holding them all."""
         left = self._compute_sample_factors(products, precision)
         n_rows, n_factors = left.shape
         # The terms of limits are computed for all rows at once, so they take fewer centers.
