@@ -17,7 +17,7 @@ from wineclass.evaluation.class_scores import predict_held_out
 from wineclass.inference import label_shift, subsample
 from wineclass.inference.degradation import degrade_rows
 from wineclass.inference.fractions import estimate_class_mix
-from wineclass.inference.label_shift import ClassMix, Holdout, Predictions
+from wineclass.inference.label_shift import ClassMix, Drift, Holdout, Predictions
 from wineclass.inference.model_file import encode_model
 from wineclass.inference.representativeness import assess_representativeness
 from wineclass.inference.selection import compute_purity_curve, find_selection
@@ -121,6 +121,18 @@ def test_intervals_cover_the_rates_of_a_small_batch(monkeypatch):
         )
         is_covered.append((low <= rates) & (rates <= high))
     assert_allclose(np.mean(is_covered, axis=0), 0.95, atol=0.04)  # the standard error is 0.018
+
+
+def test_drift_never_narrows_the_interval_of_a_fraction(mix):
+    samples = mix.samples.take(np.r_[:4, 5960:6000])  # 4 quasars and 40 stars
+    samples = samples._replace(specimens=np.arange(44))
+    plain, drifted = (
+        ClassMix(mix.classes, mix.holdout, samples, Drift(drift, drift)).fractions
+        for drift in (0, 0.7)
+    )
+    assert (drifted["low"] <= plain["low"]).all()
+    assert (drifted["high"] >= plain["high"]).all()
+    assert drifted.loc["QSO", "high"] > 0.6
 
 
 def test_class_mix_uninformative_model_gives_wide_intervals(samples):

@@ -123,7 +123,7 @@ class ClassMix:
 
         priors = self.draws.mean(axis=0) + _PROBABILITY_FLOOR
         self.priors = dict(zip(self.classes, (priors / priors.sum()).tolist(), strict=True))
-        self.fractions = self._tabulate_fractions(rng)
+        self.fractions = self._tabulate_fractions(draws, rng)
         predicted = (samples.probabilities * prior_ratios).argmax(axis=1)
         predicted_fractions = np.bincount(
             predicted, samples.weights * ~samples.is_outlier, len(classes)
@@ -280,10 +280,17 @@ class ClassMix:
         any_mixes = rng.dirichlet(np.ones(len(self.classes)), DRAW_COUNT)  # uniform
         return (1 - unexplained) * explained + unexplained * any_mixes
 
-    def _tabulate_fractions(self, rng: np.random.Generator) -> pd.DataFrame:
+    def _tabulate_fractions(
+        self, sampling_draws: FloatArray, rng: np.random.Generator
+    ) -> pd.DataFrame:
+        """Return `fractions`. `sampling_draws` are the draws before the allowance for drift."""
         unknown, names = self.drift.unknown, self.classes
         fractions = (1 - unknown) * self.known_fractions
+        # A random mix is never pure, so alone it would exclude 0 and 1. Drift may also be harmless,
+        # so the interval includes the one without it.
         low, high = compute_interval(fractions, self.draws)
+        sampling_low, sampling_high = compute_interval(fractions, (1 - unknown) * sampling_draws)
+        low, high = np.minimum(low, sampling_low), np.maximum(high, sampling_high)
         # No finite batch excludes a fraction below that of one specimen's pseudo-count.
         resolution = PSEUDO_COUNT / (self.samples.specimen_count + 1)
         rows = np.column_stack([fractions, low.clip(max=1 - resolution), high.clip(min=resolution)])
