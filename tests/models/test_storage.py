@@ -177,6 +177,13 @@ def test_load_model_opens_a_file_with_an_unknown_setting_or_field(content):
         assert_same_results(wc.load_model(archive.to_bytes()), wc.load_model(content))
 
 
+def test_load_model_refuses_a_seed_that_only_a_later_fit_would_use(content):
+    archive = Archive(content)
+    archive.header["method"]["settings"]["random_state"] = -1
+    with pytest.raises(wc.InputError, match="cannot fit it: Seed must be"):
+        wc.load_model(archive.to_bytes())
+
+
 def test_load_model_bounds_the_cost_of_a_fit():
     archive = Archive(encode_model(wc.fit_model(wc.Method("kmeans"), TRAIN)))
     archive.header["resolved_settings"]["n_init"] = 10**12

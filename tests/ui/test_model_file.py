@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import wineclass as wc
+from tests.models.archives import Archive
 from tests.ui.user import User, make_table
+from wineclass.inference.model_file import encode_model
 from wineclass.models.families import FAMILIES
 from wineclass.ui import TABLE_VARIABLE
 
@@ -62,3 +64,11 @@ def test_model_file_keeps_the_significance_level_and_the_error(script_user):
     assert user.get_control("saved_error").disabled
     samples = user.state.samples
     np.testing.assert_allclose(samples.errors, 0.02 * samples.X.abs())
+
+
+@pytest.mark.filterwarnings("ignore:lab.wcm")
+def test_changed_results_are_shown_as_a_warning(user):
+    archive = Archive(encode_model(wc.fit_model(wc.Method("neighbors"), wc.load_iris())))
+    archive.arrays["probes/assessment/probabilities"][0] = 0.5
+    view = user.upload_table(archive.to_bytes(), "lab.wcm")
+    assert "the probabilities differ by up to 0.5" in view.summary.warning

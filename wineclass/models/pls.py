@@ -92,6 +92,7 @@ class PLSDAClassifier(ClassifierMixin, BaseEstimator):
         self.__dict__.pop("classes_", None)  # a failed fit leaves the classifier unfitted
         count = MAX_COMPONENTS if self.n_components is None else self.n_components
         check_count("n_components", count)
+        rng = check_random_state(self.random_state)
         values = check_rows(self, X, fitting=True, allow_nan=True)
         classes, class_indices = encode_classes(y, len(values))
         if state is not None:
@@ -116,7 +117,6 @@ class PLSDAClassifier(ClassifierMixin, BaseEstimator):
         log_priors = np.log(targets.mean(axis=0))
 
         logits = np.zeros((count, *targets.shape))
-        rng = check_random_state(self.random_state)
         groups = check_groups(groups, len(class_indices))
         folds = assign_array_folds(values, class_indices, groups, FOLD_COUNT, rng)
         for train, test in iter_folds(folds) if folds.any() else []:

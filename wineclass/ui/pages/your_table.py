@@ -121,7 +121,8 @@ class ColumnsView(View):
                 note = "New samples uses this model as it was saved. Other pages use its rows."
             elif len(counts) == 1:
                 note = "One class is enough to verify claims. To classify, choose another label."
-            self.summary.show_text(shape, note, script)
+            warning = model.provenance.get("note", "") if model else ""
+            self.summary.show_text(shape, note, script, warning=warning)
 
     def edit_columns(self, row: int, column: str, value: Any) -> None:
         training = self.store.state.training
