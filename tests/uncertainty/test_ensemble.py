@@ -82,6 +82,18 @@ def test_predict_proba_smooth_in_errors(ensemble, boxes, max_step):
         assert np.abs(np.diff(path, axis=0)).max() < max_step
 
 
+def test_predict_proba_small_error_at_sharp_threshold():
+    X = np.random.default_rng(0).uniform(-1, 1, (2000, 2))
+    model = UncertaintyClassifier().fit(X, (X > 0).all(axis=1))
+    distances, error = np.array([-2, -0.7, 0.7, 2]), 0.03  # the classes' deviation is about 0.5
+    samples = np.column_stack([distances * error, np.full(4, 0.5)])
+    margins = np.sign(distances) * (model.predict_proba(samples, error)[:, 1] - 0.5)
+    assert (margins > 0).all()
+    assert (margins < norm.cdf(np.abs(distances)) - 0.5).all()  # never surer than the truth
+    exact_margins = np.sign(distances) * (model.predict_proba(samples)[:, 1] - 0.5)
+    assert (exact_margins - margins)[1:3].min() > 0.05
+
+
 def test_predict_proba_priors_follow_bayes_rule(ensemble, boxes):
     samples = np.vstack([boxes[2][:50], np.full(4, np.nan)])
     priors = np.array([0.01, 0.09, 0.9])

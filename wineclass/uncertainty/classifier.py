@@ -588,7 +588,7 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
                 explainer.compute_evidence(), explainer.compute_level_evidence()
             )
             gains = sum_by_feature(explainer.compute_gains(), explainer.compute_level_gains())
-            rows, classes, shares = explainer.find_top_rows()
+            rows, classes, fractions = explainer.find_top_rows()
             is_outlier = verdict == verdicts.NONE
             suspect = explainer.find_suspect_feature(is_typical) if is_outlier else None
         return Explanation(
@@ -598,7 +598,9 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
             typicality=float(typicality),
             verdict=verdicts.VERDICTS[verdict],
             evidence=pd.Series(evidence, features, name="evidence"),
-            members=pd.DataFrame({"row": rows, "label": self.classes_[classes], "share": shares}),
+            members=pd.DataFrame(
+                {"row": rows, "label": self.classes_[classes], "share": fractions}
+            ),
             slip=None if suspect is None else features[self._encoder.numeric_features[suspect]],
             gains=pd.Series(gains, features, name="gain"),
             remeasure=features[gains.argmax()] if gains.max() >= MIN_GAIN_BITS else None,

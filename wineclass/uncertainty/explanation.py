@@ -131,19 +131,19 @@ class SampleExplainer:
         return changes[:, first] - changes[:, second]
 
     def find_top_rows(self) -> tuple[IndexArray, IndexArray, FloatArray]:
-        """Return the table indices, classes and shares of the rows that contribute most."""
+        """Return the table indices, classes and fractions of the rows that contribute most."""
         training = self._training
-        shares = np.full(len(training), -np.inf)
+        fractions = np.full(len(training), -np.inf)
         for k, terms in self._terms.items():
             rows, logs = training.class_slices[k], terms.log_terms
             if len(logs) < rows.stop - rows.start:
                 # The class is one Gaussian, so its rows are weighted by their distance under it.
                 squares, _ = self._compute_distances(k, training.values[rows])
                 logs = np.log(training.row_fractions[rows]) - 0.5 * squares
-            shares[rows] = self._probabilities[k] * softmax(logs)
-        candidates = np.flatnonzero(shares >= max(np.sort(shares)[-TOP_ROW_COUNT:][0], 0))
-        top = candidates[np.argsort(-shares[candidates], kind="stable")[:TOP_ROW_COUNT]]
-        return training.table_indices[top], training.classes[top], shares[top]
+            fractions[rows] = self._probabilities[k] * softmax(logs)
+        candidates = np.flatnonzero(fractions >= max(np.sort(fractions)[-TOP_ROW_COUNT:][0], 0))
+        top = candidates[np.argsort(-fractions[candidates], kind="stable")[:TOP_ROW_COUNT]]
+        return training.table_indices[top], training.classes[top], fractions[top]
 
     def find_suspect_feature(self, is_typical: Callable[[ScaledSamples], bool]) -> int | None:
         """Return the feature whose value is far from what an outlier's other values imply.
