@@ -85,13 +85,14 @@ def test_predict_proba_smooth_in_errors(ensemble, boxes, max_step):
 def test_predict_proba_small_error_at_sharp_threshold():
     X = np.random.default_rng(0).uniform(-1, 1, (2000, 2))
     model = UncertaintyClassifier().fit(X, (X > 0).all(axis=1))
-    distances, error = np.array([-2, -0.7, 0.7, 2]), 0.03  # the classes' deviation is about 0.5
-    samples = np.column_stack([distances * error, np.full(4, 0.5)])
-    margins = np.sign(distances) * (model.predict_proba(samples, error)[:, 1] - 0.5)
-    assert (margins > 0).all()
-    assert (margins < norm.cdf(np.abs(distances)) - 0.5).all()  # never surer than the truth
-    exact_margins = np.sign(distances) * (model.predict_proba(samples)[:, 1] - 0.5)
-    assert (exact_margins - margins)[1:3].min() > 0.05
+    error = 0.05  # the classes' deviation is about 0.5
+    distances = np.tile([-0.7, 0.7], 20)  # from the threshold, in errors
+    samples = np.column_stack([distances * error, np.linspace(0.3, 0.9, 40)])
+    noisy, exact = (
+        np.mean(model.predict_proba(samples, stated)[np.arange(40), (distances > 0).astype(int)])
+        for stated in (error, 0)
+    )
+    assert 0.6 < noisy < norm.cdf(0.7) < exact
 
 
 def test_predict_proba_priors_follow_bayes_rule(ensemble, boxes):

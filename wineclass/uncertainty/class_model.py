@@ -7,7 +7,7 @@ distribution, where n is the number of values, so samples of any precision share
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -96,6 +96,12 @@ class ClassModel:
     degrees_of_freedom: float = 1.0  # until they are fitted, the heaviest tail
     neighbor_degrees_of_freedom: float = 1.0
 
+    @cached_property
+    def _exact_precision(self) -> Precision:
+        """Σ⁻¹, kept because inverting it for each block doubles the time of a test of spectra."""
+        [(_, precision)] = iter_precisions(self.covariance, np.zeros((1, len(self.mean))))
+        return precision
+
     def iter_deviations(
         self,
         samples: ScaledSamples,
@@ -106,7 +112,10 @@ class ClassModel:
         covariance = self.covariance if covariance is None else covariance
         residuals, variances = self._compute_residuals(samples, centers)
         counts = (variances < MISSING_VARIANCE).sum(axis=1, dtype=float)
-        for rows, precision in iter_precisions(covariance, variances, samples.correlations):
+        precisions = iter_precisions(covariance, variances, samples.correlations)
+        if covariance is self.covariance and not variances.any():
+            precisions = iter([(np.arange(len(variances)), self._exact_precision)])
+        for rows, precision in precisions:
             products = precision.multiply(residuals[rows])
             squares = np.maximum(np.vecdot(products, residuals[rows]), 0)
             fractions = np.clip(precision.compute_trace() / np.maximum(counts[rows], 1), 1e-3, 1)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg.lapack import dtrtri
@@ -152,7 +153,7 @@ class LowRankPrecision(Precision):
         self._error_fractions = variances[0] * self._roots**2  # S R²
         self.log_determinant = 2 * (np.log(cholesky.diagonal()).sum() - np.log(self._roots).sum())
 
-    @property
+    @cached_property
     def diagonal(self) -> FloatArray:  # type: ignore[override]
         directions = self._factors @ self._inverse_root.T
         return (self._roots**2 * (1 - np.vecdot(directions, directions)))[None]
