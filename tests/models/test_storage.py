@@ -26,7 +26,8 @@ from wineclass.inference.model_file import encode_model
 from wineclass.models import schema, storage
 from wineclass.models.families import FAMILIES
 from wineclass.ui.report import build_report
-from wineclass.uncertainty import classifier, verdicts
+from wineclass.uncertainty import classifier
+from wineclass.uncertainty.verdicts import thresholds
 
 pytestmark = pytest.mark.filterwarnings("error:(The model file|.*wcm):UserWarning")
 TRAIN, VALIDATION, TEST = wc.random_split(wc.load_wine(), 0)
@@ -204,7 +205,7 @@ def test_load_model_refits_an_unusable_state_and_says_so(content, edit):
 @pytest.mark.parametrize(
     ("module", "constant", "value", "expected"),
     [
-        (verdicts, "MIN_LOG_RATIO", 1e9, "verdicts differ for"),
+        (thresholds, "MIN_LOG_RATIO", 1e9, "verdicts differ for"),
         (claims, "STATISTIC_WEIGHTS", (1, 1, 1, 9), "claims' p-values differ by up to"),
     ],
 )

@@ -3,7 +3,9 @@ import pytest
 from sklearn.datasets import load_wine
 
 import wineclass as wc
-from wineclass.uncertainty import UncertaintyClassifier, plain, precision
+from wineclass.uncertainty import UncertaintyClassifier
+from wineclass.uncertainty.measurement import precision
+from wineclass.uncertainty.mixture import plain
 
 
 @pytest.fixture

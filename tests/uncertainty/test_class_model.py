@@ -6,10 +6,10 @@ import pytest
 from scipy import stats
 
 from wineclass.core.measurements import Measurements
-from wineclass.uncertainty.class_model import CrossValidatedModels, fit_student_t
-from wineclass.uncertainty.conformal import compute_survival
-from wineclass.uncertainty.preparation import prepare_training_set
-from wineclass.uncertainty.samples import ScaledSamples
+from wineclass.uncertainty.measurement.samples import ScaledSamples
+from wineclass.uncertainty.training.preparation import prepare_training_set
+from wineclass.uncertainty.verdicts.class_model import CrossValidatedModels, fit_student_t
+from wineclass.uncertainty.verdicts.conformal import compute_survival
 
 
 @pytest.fixture(scope="module")

@@ -13,9 +13,9 @@ from sklearn.metrics import log_loss
 from wineclass import InputError
 from wineclass.core.covariance import Covariance
 from wineclass.uncertainty import UncertaintyClassifier
-from wineclass.uncertainty.draws import DRAW_COUNT, PosteriorSampler
-from wineclass.uncertainty.mixture import GaussianKernel
-from wineclass.uncertainty.samples import ScaledSamples
+from wineclass.uncertainty.ensemble.draws import DRAW_COUNT, PosteriorSampler
+from wineclass.uncertainty.measurement.samples import ScaledSamples
+from wineclass.uncertainty.mixture.kernels import GaussianKernel
 
 pytestmark = pytest.mark.slow
 
@@ -134,8 +134,8 @@ def test_fit_wide_table_with_gaps():
 
 
 def test_draw_converges_to_posterior_moments(monkeypatch):
-    monkeypatch.setattr("wineclass.uncertainty.draws.DRAW_COUNT", 4096)
-    monkeypatch.setattr("wineclass.uncertainty.draws.MIN_DRAW_WEIGHT", 0)
+    monkeypatch.setattr("wineclass.uncertainty.ensemble.draws.DRAW_COUNT", 4096)
+    monkeypatch.setattr("wineclass.uncertainty.ensemble.draws.MIN_DRAW_WEIGHT", 0)
     centers, variance, error_variance = np.array([-1.5, 1.5]), 0.8, 0.5
     covariance, values = Covariance.from_variance(variance, 1), np.linspace(-2, 2, 5)[:, None]
     kernels = [

@@ -9,7 +9,7 @@ from scipy.stats import multivariate_normal, norm
 
 from wineclass.core.covariance import ClassScatter
 from wineclass.uncertainty import UncertaintyClassifier
-from wineclass.uncertainty.tuning import RIDGE_FACTORS
+from wineclass.uncertainty.mixture.tuning import RIDGE_FACTORS
 
 pytestmark = pytest.mark.usefixtures("code_path")
 OPTIONS = ["weights", "uniform", "priors", "training errors", "gaps", "missing", "limits"]

@@ -7,7 +7,7 @@ from scipy.stats import norm
 from scipy.stats.contingency import expected_freq
 
 from wineclass.uncertainty import UncertaintyClassifier
-from wineclass.uncertainty.levels import LevelFrequencies
+from wineclass.uncertainty.measurement.levels import LevelFrequencies
 
 
 def make_table(row_count, seed):

@@ -6,7 +6,8 @@ import pytest
 from sklearn.datasets import load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from wineclass.uncertainty import UncertaintyClassifier, tuning
+from wineclass.uncertainty import UncertaintyClassifier
+from wineclass.uncertainty.mixture import tuning
 
 
 @pytest.mark.slow

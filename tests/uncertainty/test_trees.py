@@ -5,7 +5,7 @@ import pytest
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.metrics import log_loss
 
-from wineclass.uncertainty.trees import BoostedTreesExpert, Forest
+from wineclass.uncertainty.ensemble.trees import BoostedTreesExpert, Forest
 
 pytestmark = pytest.mark.slow
 

@@ -8,8 +8,8 @@ from sklearn.datasets import load_wine
 
 import wineclass as wc
 from wineclass.uncertainty import UncertaintyClassifier
-from wineclass.uncertainty.conditions import HeldOutPredictions
-from wineclass.uncertainty.verdicts import compute_clear_thresholds
+from wineclass.uncertainty.ensemble.conditions import HeldOutPredictions
+from wineclass.uncertainty.verdicts.thresholds import compute_clear_thresholds
 
 
 def make_classes(rng, counts, means, scales):

@@ -13,15 +13,15 @@ from wineclass.core.covariance import Covariance
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.dataset import Dataset
 from wineclass.inference.scaled_table import ScaledTable
-from wineclass.uncertainty.class_model import (
+from wineclass.uncertainty.measurement.samples import ScaledSamples
+from wineclass.uncertainty.verdicts.class_model import (
     ClassModel,
     CrossValidatedModels,
     Deviations,
     compute_log_kernel,
 )
-from wineclass.uncertainty.conformal import MIN_SPECIMENS, Scores
-from wineclass.uncertainty.samples import ScaledSamples
-from wineclass.uncertainty.verdicts import format_class_sets
+from wineclass.uncertainty.verdicts.conformal import MIN_SPECIMENS, Scores
+from wineclass.uncertainty.verdicts.thresholds import format_class_sets
 
 # The knots of the piecewise linear path from one class to another. A logarithm bends it most near
 # its ends.

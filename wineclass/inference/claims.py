@@ -26,10 +26,14 @@ from wineclass.inference.suspects import OUTLIER_REASON, list_suspects, name_sus
 from wineclass.models.model import DEFAULT_ALPHA, Model, check_alpha, resolve_defaults
 from wineclass.models.predictor import append_extra_columns
 from wineclass.models.screening import describe_unseen_levels
-from wineclass.uncertainty.class_model import DISTANCE_COUNT, ClassModel, CrossValidatedModels
-from wineclass.uncertainty.conformal import MIN_SPECIMENS, Scores
-from wineclass.uncertainty.samples import MAX_TEMPORARY_SIZE, ScaledSamples, iter_chunks
-from wineclass.uncertainty.training import select_stratified
+from wineclass.uncertainty.measurement.samples import MAX_TEMPORARY_SIZE, ScaledSamples, iter_chunks
+from wineclass.uncertainty.training.rows import select_stratified
+from wineclass.uncertainty.verdicts.class_model import (
+    DISTANCE_COUNT,
+    ClassModel,
+    CrossValidatedModels,
+)
+from wineclass.uncertainty.verdicts.conformal import MIN_SPECIMENS, Scores
 
 MAX_CLASSES = 50  # time and memory grow with the number of pairs
 # Of the distance, the nearest row, the worst feature and the blends. The last weight trades known

@@ -16,7 +16,7 @@ from wineclass.data.folds import (
     get_specimen_weights,
     iter_folds,
 )
-from wineclass.uncertainty.class_model import FOLD_COUNT
+from wineclass.uncertainty.verdicts.class_model import FOLD_COUNT
 
 
 class LevelModel:

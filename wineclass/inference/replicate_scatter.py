@@ -8,9 +8,9 @@ from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.dataset import Dataset
 from wineclass.data.folds import get_group_indices
 from wineclass.inference.scaled_table import ScaledTable
-from wineclass.uncertainty.conformal import MIN_SPECIMENS
-from wineclass.uncertainty.preparation import prepare_training_set
-from wineclass.uncertainty.typicality import TypicalityModel
+from wineclass.uncertainty.training.preparation import prepare_training_set
+from wineclass.uncertainty.verdicts.conformal import MIN_SPECIMENS
+from wineclass.uncertainty.verdicts.typicality import TypicalityModel
 
 
 class ReplicateScatter:

@@ -24,7 +24,7 @@ from wineclass.models.fitting import get_predictor
 from wineclass.models.model import Model, check_alpha, resolve_defaults
 from wineclass.models.predictor import append_extra_columns
 from wineclass.models.screening import describe_shifted_features
-from wineclass.uncertainty.conformal import MAX_P_VALUE, MIN_P_VALUE
+from wineclass.uncertainty.verdicts.conformal import MAX_P_VALUE, MIN_P_VALUE
 
 MIN_CORRELATION = 0.15  # between replicates' scores, which share at least the calibration's error
 # One bad row must not be averaged away, so it is tested alone too. That raises alpha by at most

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from wineclass.core.validation import FloatArray
-from wineclass.uncertainty.class_model import CrossValidatedModels, Deviations
-from wineclass.uncertainty.samples import ScaledSamples
+from wineclass.uncertainty.measurement.samples import ScaledSamples
+from wineclass.uncertainty.verdicts.class_model import CrossValidatedModels, Deviations
 
 # The fraction of a class's variance in the components of the score distance. It only splits the
 # distance for the acceptance plot, and affects no p-value.

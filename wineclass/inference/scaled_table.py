@@ -10,8 +10,8 @@ from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.dataset import Dataset
 from wineclass.data.folds import encode_class_indices, get_group_indices
 from wineclass.preprocessing.registry import build_steps
-from wineclass.uncertainty.preparation import prepare_training_set
-from wineclass.uncertainty.samples import ScaledSamples
+from wineclass.uncertainty.measurement.samples import ScaledSamples
+from wineclass.uncertainty.training.preparation import prepare_training_set
 
 
 class ScaledTable:

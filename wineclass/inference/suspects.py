@@ -14,16 +14,16 @@ from wineclass.data.dataset import Dataset
 from wineclass.data.folds import assign_specimen_folds, iter_folds
 from wineclass.inference.level_scores import LevelModel
 from wineclass.inference.scaled_table import ScaledTable
-from wineclass.uncertainty.class_model import (
+from wineclass.uncertainty.measurement.samples import MISSING_VARIANCE
+from wineclass.uncertainty.training.rows import TrainingSet
+from wineclass.uncertainty.verdicts.class_model import (
     FOLD_COUNT,
     ClassEstimator,
     compute_log_kernel,
     fit_student_t,
     measure_distances,
 )
-from wineclass.uncertainty.conformal import MIN_SPECIMENS
-from wineclass.uncertainty.samples import MISSING_VARIANCE
-from wineclass.uncertainty.training import TrainingSet
+from wineclass.uncertainty.verdicts.conformal import MIN_SPECIMENS
 
 MISLABEL_REASON, OUTLIER_REASON = "fits another class", "outlier"
 # A row is mislabelled if another class is e⁴ = 55 times as likely. If 2% of labels are wrong, that

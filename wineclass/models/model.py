@@ -28,7 +28,7 @@ from wineclass.models.predictor import (
     list_estimators,
     withhold_clear,
 )
-from wineclass.uncertainty.verdicts import MAX_CLEAR_THRESHOLD
+from wineclass.uncertainty.verdicts.thresholds import MAX_CLEAR_THRESHOLD
 
 FOLD_COUNT = 5
 DEFAULT_ALPHA = 0.05

@@ -9,7 +9,7 @@ from scipy.stats import entropy
 
 from wineclass.core.text import format_names, format_percent
 from wineclass.evaluation.scores import compute_accuracy_interval
-from wineclass.uncertainty.conformal import MIN_SPECIMENS
+from wineclass.uncertainty.verdicts.conformal import MIN_SPECIMENS
 
 UNKNOWN_NAME = "no class (outliers)"
 VERDICT_NAMES = {"clear": "clear", "ambiguous": "ambiguous", "none": "outlier"}

@@ -31,23 +31,36 @@ from wineclass.core.validation import (
     encode_classes,
     encode_labels,
 )
-from wineclass.uncertainty import tuning, verdicts
-from wineclass.uncertainty.conditions import (
+from wineclass.uncertainty.ensemble.conditions import (
     CONDITIONS,
     PRECISE,
     HeldOutPredictions,
     predict_held_out,
 )
-from wineclass.uncertainty.ensemble import Ensemble, Evaluation, TunedSettings, choose_experts
+from wineclass.uncertainty.ensemble.pooling import (
+    Ensemble,
+    Evaluation,
+    TunedSettings,
+    choose_experts,
+)
 from wineclass.uncertainty.explanation import MIN_GAIN_BITS, Explanation, SampleExplainer
-from wineclass.uncertainty.levels import LevelEncoder, convert_categories
-from wineclass.uncertainty.mixture import KernelSetting, compute_log_posterior, should_use_threads
-from wineclass.uncertainty.precision import get_block_size
-from wineclass.uncertainty.preparation import find_class_dependent_limits, prepare_training_set
-from wineclass.uncertainty.samples import ScaledSamples, WithinClassScaler
+from wineclass.uncertainty.measurement.levels import LevelEncoder, convert_categories
+from wineclass.uncertainty.measurement.precision import get_block_size
+from wineclass.uncertainty.measurement.samples import ScaledSamples, WithinClassScaler
+from wineclass.uncertainty.mixture import tuning
+from wineclass.uncertainty.mixture.kernels import (
+    KernelSetting,
+    compute_log_posterior,
+    should_use_threads,
+)
 from wineclass.uncertainty.state import SearchResults, decode_state, encode_state
-from wineclass.uncertainty.training import TrainingSet
-from wineclass.uncertainty.typicality import TypicalityModel, calibrate_typicality
+from wineclass.uncertainty.training.preparation import (
+    find_class_dependent_limits,
+    prepare_training_set,
+)
+from wineclass.uncertainty.training.rows import TrainingSet
+from wineclass.uncertainty.verdicts import thresholds
+from wineclass.uncertainty.verdicts.typicality import TypicalityModel, calibrate_typicality
 
 MEASUREMENT_METADATA = ("errors", "limits", "error_covariances")
 
@@ -531,10 +544,10 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
         probabilities, typicality, verdict_indices, is_plausible = results
         columns = {
             "predicted": pd.Index(self.classes_).array.take(probabilities.argmax(axis=1)),
-            "verdict": verdicts.VERDICTS.array.take(verdict_indices),
+            "verdict": thresholds.VERDICTS.array.take(verdict_indices),
             "typicality": typicality,
             **{f"p_{name}": p for name, p in zip(self.classes_, probabilities.T, strict=True)},
-            "plausible": verdicts.format_class_sets(is_plausible, self.classes_).array,
+            "plausible": thresholds.format_class_sets(is_plausible, self.classes_).array,
         }
         return pd.DataFrame(columns, X.index if isinstance(X, pd.DataFrame) else None)
 
@@ -589,14 +602,14 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
             )
             gains = sum_by_feature(explainer.compute_gains(), explainer.compute_level_gains())
             rows, classes, fractions = explainer.find_top_rows()
-            is_outlier = verdict == verdicts.NONE
+            is_outlier = verdict == thresholds.NONE
             suspect = explainer.find_suspect_feature(is_typical) if is_outlier else None
         return Explanation(
             probabilities=pd.Series(probabilities, self.classes_, name="probability"),
             predicted=labels[explainer.ranking[0]],
             runner_up=labels[explainer.ranking[1]],
             typicality=float(typicality),
-            verdict=verdicts.VERDICTS[verdict],
+            verdict=thresholds.VERDICTS[verdict],
             evidence=pd.Series(evidence, features, name="evidence"),
             members=pd.DataFrame(
                 {"row": rows, "label": self.classes_[classes], "share": fractions}
@@ -615,7 +628,7 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
         return self._typicality.compute_typicality(samples, evaluation.mixture_log_likelihoods)
 
     def _compute_clear_thresholds(self) -> FloatArray:
-        return verdicts.compute_clear_thresholds(self._held_out, self.priors_, self.clear_from)
+        return thresholds.compute_clear_thresholds(self._held_out, self.priors_, self.clear_from)
 
     def _assess_samples(
         self, samples: ScaledSamples, evaluation: Evaluation
@@ -627,10 +640,10 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
         # Only the increases are interpolated, so that rounding cannot move `clear_from` itself.
         threshold_increases = self._compute_clear_thresholds() - self.clear_from
         clear_thresholds = self.clear_from + condition_weights @ threshold_increases
-        verdict_indices = verdicts.assign_verdicts(
+        verdict_indices = thresholds.assign_verdicts(
             probabilities, clear_thresholds, mixture_logs, typicality < self.none_below
         )
-        bounds = verdicts.compute_plausible_thresholds(self._held_out, len(self.classes_))
+        bounds = thresholds.compute_plausible_thresholds(self._held_out, len(self.classes_))
         is_plausible = (log_likelihoods >= condition_weights @ bounds) & (self.priors_ > 0)
         is_plausible[np.arange(len(probabilities)), probabilities.argmax(axis=1)] = True
         return probabilities, typicality, verdict_indices, is_plausible

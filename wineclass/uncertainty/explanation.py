@@ -10,11 +10,15 @@ from scipy.special import entr, ndtr, softmax
 
 from wineclass.core.covariance import MAX_RANK
 from wineclass.core.validation import FloatArray, IndexArray
-from wineclass.uncertainty.ensemble import Ensemble, Evaluation
-from wineclass.uncertainty.levels import UNKNOWN_LEVEL
-from wineclass.uncertainty.mixture import KernelTerms, compute_log_sum, resample_systematically
-from wineclass.uncertainty.precision import iter_precisions
-from wineclass.uncertainty.samples import MISSING_VARIANCE, ScaledSamples
+from wineclass.uncertainty.ensemble.pooling import Ensemble, Evaluation
+from wineclass.uncertainty.measurement.levels import UNKNOWN_LEVEL
+from wineclass.uncertainty.measurement.precision import iter_precisions
+from wineclass.uncertainty.measurement.samples import MISSING_VARIANCE, ScaledSamples
+from wineclass.uncertainty.mixture.kernels import (
+    KernelTerms,
+    compute_log_sum,
+    resample_systematically,
+)
 
 TOP_ROW_COUNT = 5
 MIN_RUNNER_UP_PROBABILITY = 1e-4  # a less probable class adds under 0.002 bits to any gain

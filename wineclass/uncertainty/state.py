@@ -11,14 +11,14 @@ from numpy.typing import ArrayLike
 from wineclass.core.calibration import Pool
 from wineclass.core.state import State, read_array, read_floats, read_indices, read_number
 from wineclass.core.validation import check_choice
-from wineclass.uncertainty.class_model import DISTANCE_COUNT, ClassSettings
-from wineclass.uncertainty.conditions import CONDITIONS, HeldOutPredictions
-from wineclass.uncertainty.conformal import Scores
-from wineclass.uncertainty.ensemble import TunedSettings
-from wineclass.uncertainty.experts import EXPERTS
-from wineclass.uncertainty.mixture import KernelSetting
-from wineclass.uncertainty.tuning import WIDTHS_BY_SHAPE
-from wineclass.uncertainty.typicality import TypicalityCalibration
+from wineclass.uncertainty.ensemble.conditions import CONDITIONS, HeldOutPredictions
+from wineclass.uncertainty.ensemble.experts import EXPERTS
+from wineclass.uncertainty.ensemble.pooling import TunedSettings
+from wineclass.uncertainty.mixture.kernels import KernelSetting
+from wineclass.uncertainty.mixture.tuning import WIDTHS_BY_SHAPE
+from wineclass.uncertainty.verdicts.class_model import DISTANCE_COUNT, ClassSettings
+from wineclass.uncertainty.verdicts.conformal import Scores
+from wineclass.uncertainty.verdicts.typicality import TypicalityCalibration
 
 CLASS_SETTING_NAMES = (  # in the order of `ClassSettings`
     *("ridge", "pooling", "scale", "degrees_of_freedom"),

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from wineclass.core.inputs import compute_correlations
 from wineclass.core.measurements import Measurements
 from wineclass.core.validation import FloatArray, IndexArray
-from wineclass.uncertainty.levels import UNKNOWN_LEVEL
+from wineclass.uncertainty.measurement.levels import UNKNOWN_LEVEL
 
 # A missing value is a value with this variance: its term is then equal for every training row.
 MISSING_VARIANCE = 1e60

@@ -16,13 +16,13 @@ from sklearn.metrics.pairwise import euclidean_distances
 
 from wineclass.core.cancellation import raise_if_cancelled
 from wineclass.core.validation import FloatArray, IndexArray
-from wineclass.uncertainty.draws import DRAW_COUNT, PosteriorSampler, draw_latin_uniforms
-from wineclass.uncertainty.levels import UNKNOWN_LEVEL, encode_one_hot
-from wineclass.uncertainty.mixture import KernelSetting, build_kernels
-from wineclass.uncertainty.precision import Precision, iter_precisions
-from wineclass.uncertainty.samples import MAX_TEMPORARY_SIZE, ScaledSamples, iter_chunks
-from wineclass.uncertainty.training import TrainingSet, select_stratified
-from wineclass.uncertainty.trees import BoostedTreesExpert, ExtraTreesExpert
+from wineclass.uncertainty.ensemble.draws import DRAW_COUNT, PosteriorSampler, draw_latin_uniforms
+from wineclass.uncertainty.ensemble.trees import BoostedTreesExpert, ExtraTreesExpert
+from wineclass.uncertainty.measurement.levels import UNKNOWN_LEVEL, encode_one_hot
+from wineclass.uncertainty.measurement.precision import Precision, iter_precisions
+from wineclass.uncertainty.measurement.samples import MAX_TEMPORARY_SIZE, ScaledSamples, iter_chunks
+from wineclass.uncertainty.mixture.kernels import KernelSetting, build_kernels
+from wineclass.uncertainty.training.rows import TrainingSet, select_stratified
 
 # Limits on time.
 MAX_TRAINING_ROWS, MAX_FOLD_TRAINING_ROWS = 10_000, 3000

@@ -10,9 +10,9 @@ from wineclass.core.covariance import MAX_RANK, Covariance
 from wineclass.core.measurements import Measurements
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.replicates import group_near_duplicates, merge_groups
-from wineclass.uncertainty.levels import LevelEncoder
-from wineclass.uncertainty.precision import get_block_size, iter_precisions
-from wineclass.uncertainty.samples import (
+from wineclass.uncertainty.measurement.levels import LevelEncoder
+from wineclass.uncertainty.measurement.precision import get_block_size, iter_precisions
+from wineclass.uncertainty.measurement.samples import (
     MISSING_VARIANCE,
     ScaledSamples,
     WithinClassScaler,
@@ -20,7 +20,7 @@ from wineclass.uncertainty.samples import (
     compute_moments,
     iter_chunks,
 )
-from wineclass.uncertainty.training import Censoring, TrainingSet
+from wineclass.uncertainty.training.rows import Censoring, TrainingSet
 
 # A cell whose error variance exceeds the typical one by less counts as exact: its posterior mean
 # would move by under 1% of its deviation from the class mean.

@@ -9,8 +9,8 @@ import numpy as np
 from wineclass.core.probabilities import compute_log_losses
 from wineclass.core.threads import run_in_blocks
 from wineclass.core.validation import FloatArray
-from wineclass.uncertainty.conditions import draw_feature_noise
-from wineclass.uncertainty.mixture import (
+from wineclass.uncertainty.measurement.samples import ScaledSamples
+from wineclass.uncertainty.mixture.kernels import (
     MIXTURE_FLOOR,
     KernelSetting,
     Mixture,
@@ -18,8 +18,7 @@ from wineclass.uncertainty.mixture import (
     compute_log_posterior,
     should_use_threads,
 )
-from wineclass.uncertainty.samples import ScaledSamples
-from wineclass.uncertainty.training import MAX_HELD_OUT, Fold, TrainingSet, iter_training_folds
+from wineclass.uncertainty.training.rows import MAX_HELD_OUT, Fold, TrainingSet, iter_training_folds
 
 FOLD_COUNT = 4  # each fold fits every expert, so this sets the time of a fit
 # Limits on time. Each setting sums about `MAX_PAIRS` terms, for at least `MIN_HELD_OUT` rows.
@@ -74,7 +73,7 @@ class FoldScorer:
         known_fractions = 1 - held_out.is_unknown.mean(axis=1)
         self._classes, self.weights = held_out.classes, held_out.weights * known_fractions**2
         values = held_out.label_free_values
-        noise = draw_feature_noise(np.ones(values.shape), held_out, np.random.default_rng(0))
+        noise = held_out.draw_noise(np.ones(values.shape), np.random.default_rng(0))
         levels = held_out.observed.levels
         self._exact = ScaledSamples.from_values(values, 0.0)._replace(levels=levels)
         self._noisy = ScaledSamples.from_values(values + noise, 1.0)._replace(levels=levels)

@@ -13,9 +13,10 @@ from scipy.special import log_softmax
 from wineclass.core.calibration import Pool, fit_pool
 from wineclass.core.probabilities import compute_log_losses
 from wineclass.core.validation import FloatArray
-from wineclass.uncertainty.conditions import PRECISE, HeldOutPredictions, locate_samples
-from wineclass.uncertainty.experts import EXPERTS, QUICK_EXPERTS, ExpertSet
-from wineclass.uncertainty.mixture import (
+from wineclass.uncertainty.ensemble.conditions import PRECISE, HeldOutPredictions, locate_samples
+from wineclass.uncertainty.ensemble.experts import EXPERTS, QUICK_EXPERTS, ExpertSet
+from wineclass.uncertainty.measurement.samples import ScaledSamples
+from wineclass.uncertainty.mixture.kernels import (
     MIXTURE_FLOOR,
     Kernel,
     KernelSetting,
@@ -23,9 +24,8 @@ from wineclass.uncertainty.mixture import (
     build_kernels,
     compute_log_posterior,
 )
-from wineclass.uncertainty.plain import build_plain_kernels
-from wineclass.uncertainty.samples import ScaledSamples
-from wineclass.uncertainty.training import Fold, TrainingSet
+from wineclass.uncertainty.mixture.plain import build_plain_kernels
+from wineclass.uncertainty.training.rows import Fold, TrainingSet
 
 # These rules save time where experts have little to gain. Trying them takes about a second, five
 # times as long as fitting the mixture on a small table. None is tried on fewer rows than the pool

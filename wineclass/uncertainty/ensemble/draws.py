@@ -10,9 +10,9 @@ from scipy.special import ndtri
 
 from wineclass.core.covariance import Covariance
 from wineclass.core.validation import FloatArray, IndexArray
-from wineclass.uncertainty.mixture import GaussianKernel
-from wineclass.uncertainty.precision import Precision, compute_deviations
-from wineclass.uncertainty.samples import ScaledSamples
+from wineclass.uncertainty.measurement.precision import Precision, compute_deviations
+from wineclass.uncertainty.measurement.samples import ScaledSamples
+from wineclass.uncertainty.mixture.kernels import GaussianKernel
 
 DRAW_COUNT = 16  # as many as the forest that the ensemble is compared with
 MIN_DRAW_WEIGHT = 0.01  # to save time, classes that share this much probability get no draws

@@ -16,17 +16,17 @@ from scipy.special import fdtrc, fdtri, ndtri
 
 from wineclass.core.covariance import ClassScatter, Covariance
 from wineclass.core.validation import FloatArray, IndexArray
-from wineclass.uncertainty.conformal import (
+from wineclass.uncertainty.measurement.precision import Precision, iter_precisions
+from wineclass.uncertainty.measurement.samples import MISSING_VARIANCE, ScaledSamples
+from wineclass.uncertainty.mixture.kernels import GaussianKernel
+from wineclass.uncertainty.training.rows import TrainingSet, iter_training_folds
+from wineclass.uncertainty.verdicts.conformal import (
     MAX_P_VALUE,
     MIN_P_VALUE,
     MIN_SPECIMENS,
     ConformalCalibrator,
     Scores,
 )
-from wineclass.uncertainty.mixture import GaussianKernel
-from wineclass.uncertainty.precision import Precision, iter_precisions
-from wineclass.uncertainty.samples import MISSING_VARIANCE, ScaledSamples
-from wineclass.uncertainty.training import TrainingSet, iter_training_folds
 
 FOLD_COUNT = 10  # distances grow when rows are removed, so few are held out at a time
 # The candidates for the shrinkage toward a diagonal, and toward the pooled covariance. Spectra

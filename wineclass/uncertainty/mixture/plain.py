@@ -3,7 +3,15 @@
 import numpy as np
 
 from wineclass.core.validation import FloatArray, IndexArray
-from wineclass.uncertainty.mixture import (
+from wineclass.uncertainty.measurement.samples import (
+    MAX_TEMPORARY_SIZE,
+    MIN_ERROR_FRACTION,
+    MISSING_VARIANCE,
+    ScaledSamples,
+    compute_excess_variance,
+    iter_chunks,
+)
+from wineclass.uncertainty.mixture.kernels import (
     MAX_CACHED_TERMS,
     GaussianKernel,
     KernelSetting,
@@ -12,15 +20,7 @@ from wineclass.uncertainty.mixture import (
     compute_log_sum,
     compute_log_tail,
 )
-from wineclass.uncertainty.samples import (
-    MAX_TEMPORARY_SIZE,
-    MIN_ERROR_FRACTION,
-    MISSING_VARIANCE,
-    ScaledSamples,
-    compute_excess_variance,
-    iter_chunks,
-)
-from wineclass.uncertainty.training import TrainingSet
+from wineclass.uncertainty.training.rows import TrainingSet
 
 MIN_VARIANCE = 1 / MISSING_VARIANCE  # keeps a precision finite
 # Samples × rows × features from which the compiled loops are used. They are over ten times as fast

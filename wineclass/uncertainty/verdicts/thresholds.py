@@ -5,9 +5,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from wineclass.core.validation import FloatArray, IndexArray
-from wineclass.uncertainty.conditions import CONDITIONS, HeldOutPredictions
-from wineclass.uncertainty.conformal import compute_survival
-from wineclass.uncertainty.mixture import compute_log_posterior
+from wineclass.uncertainty.ensemble.conditions import CONDITIONS, HeldOutPredictions
+from wineclass.uncertainty.mixture.kernels import compute_log_posterior
+from wineclass.uncertainty.verdicts.conformal import compute_survival
 
 VERDICTS = pd.Index(["clear", "ambiguous", "none"])
 CLEAR, AMBIGUOUS, NONE = range(len(VERDICTS))

@@ -12,9 +12,9 @@ from scipy.special import log_ndtr, log_softmax
 
 from wineclass.core.covariance import Covariance
 from wineclass.core.validation import FloatArray, IndexArray
-from wineclass.uncertainty.precision import Precision, iter_precisions
-from wineclass.uncertainty.samples import MAX_TEMPORARY_SIZE, ScaledSamples
-from wineclass.uncertainty.training import TrainingSet
+from wineclass.uncertainty.measurement.precision import Precision, iter_precisions
+from wineclass.uncertainty.measurement.samples import MAX_TEMPORARY_SIZE, ScaledSamples
+from wineclass.uncertainty.training.rows import TrainingSet
 
 MAX_CACHED_TERMS = 65_536  # 512 kB, which stays in the processor's cache between passes
 # From this many terms on, a sum takes its exponentials in single precision, which NumPy vectorizes.

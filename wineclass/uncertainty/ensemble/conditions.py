@@ -10,11 +10,10 @@ import numpy as np
 
 from wineclass.core.covariance import MAX_RANK
 from wineclass.core.validation import FloatArray, IndexArray
-from wineclass.data.noise import draw_noise
-from wineclass.uncertainty.levels import UNKNOWN_LEVEL
-from wineclass.uncertainty.mixture import KernelSetting, Mixture, build_kernels
-from wineclass.uncertainty.samples import MISSING_VARIANCE, ScaledSamples
-from wineclass.uncertainty.training import Fold, TrainingSet, select_stratified
+from wineclass.uncertainty.measurement.levels import UNKNOWN_LEVEL
+from wineclass.uncertainty.measurement.samples import MISSING_VARIANCE, ScaledSamples
+from wineclass.uncertainty.mixture.kernels import KernelSetting, Mixture, build_kernels
+from wineclass.uncertainty.training.rows import Fold, TrainingSet, select_stratified
 
 CONDITIONS = ("precise", "noisy", "missing")
 PRECISE, NOISY, MISSING = range(len(CONDITIONS))
@@ -70,7 +69,7 @@ def _degrade_samples(
     gets_noise = (conditions == NOISY)[:, None] & (samples.measured_variances < MISSING_VARIANCE)
     relative_errors = MIN_NOISE * (MAX_NOISE / MIN_NOISE) ** quantiles
     errors = gets_noise * relative_errors * np.sqrt(training.total_variances)
-    values = samples.values + draw_feature_noise(errors, training, rng)
+    values = samples.values + training.draw_noise(errors, rng)
     variances, correlations = samples.variances + errors**2, samples.correlations
     if correlations is not None:  # the added noise is independent, so the covariances stay
         retained = np.sqrt(samples.variances / np.maximum(variances, 1e-300))
@@ -81,14 +80,6 @@ def _degrade_samples(
         level_chances = rng.random(samples.levels.shape)
         samples = samples.remove_levels(gets_gaps & (level_chances < MISSING_FRACTION))
     return samples.remove_values(gets_gaps & (chances < MISSING_FRACTION))
-
-
-def draw_feature_noise(
-    errors: FloatArray, training: TrainingSet, rng: np.random.Generator
-) -> FloatArray:
-    """Return `draw_noise`, with the same numbers for a feature in any order of the columns."""
-    ranks = training.feature_ranks
-    return draw_noise(errors[:, ranks.argsort()], rng)[:, ranks]
 
 
 def locate_samples(samples: ScaledSamples, training: TrainingSet) -> tuple[FloatArray, FloatArray]:

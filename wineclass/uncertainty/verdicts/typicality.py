@@ -7,10 +7,14 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from wineclass.core.validation import FloatArray, IndexArray
-from wineclass.uncertainty.class_model import DISTANCE_COUNT, ClassSettings, CrossValidatedModels
-from wineclass.uncertainty.conformal import MIN_P_VALUE, ConformalCalibrator, Scores
-from wineclass.uncertainty.samples import ScaledSamples
-from wineclass.uncertainty.training import TrainingSet
+from wineclass.uncertainty.measurement.samples import ScaledSamples
+from wineclass.uncertainty.training.rows import TrainingSet
+from wineclass.uncertainty.verdicts.class_model import (
+    DISTANCE_COUNT,
+    ClassSettings,
+    CrossValidatedModels,
+)
+from wineclass.uncertainty.verdicts.conformal import MIN_P_VALUE, ConformalCalibrator, Scores
 
 # A class this much less likely than the best one would change the typicality by under 0.02, and
 # is not evaluated.

@@ -8,7 +8,7 @@ from scipy.special import softmax
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from wineclass.core.validation import FloatArray, IndexArray
-from wineclass.uncertainty.draws import DRAW_COUNT
+from wineclass.uncertainty.ensemble.draws import DRAW_COUNT
 
 # Limits on time.
 MAX_LEAVES = 1000

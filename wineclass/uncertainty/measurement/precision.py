@@ -9,7 +9,7 @@ from scipy.linalg.lapack import dtrtri
 
 from wineclass.core.covariance import MAX_RANK, Covariance
 from wineclass.core.validation import FloatArray, IndexArray
-from wineclass.uncertainty.samples import MISSING_VARIANCE, iter_chunks
+from wineclass.uncertainty.measurement.samples import MISSING_VARIANCE, iter_chunks
 
 # Samples × features from which the compiled inverse is used. It takes 0.5 µs for 13 features where
 # LAPACK takes 5.5 µs, but loading Numba takes about half a second, which small input never repays.

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from wineclass.core.covariance import ClassScatter, Covariance
 from wineclass.core.validation import FloatArray, IndexArray
+from wineclass.data import noise
 from wineclass.data.folds import assign_specimen_folds
-from wineclass.uncertainty.levels import LevelFrequencies
-from wineclass.uncertainty.samples import (
+from wineclass.uncertainty.measurement.levels import LevelFrequencies
+from wineclass.uncertainty.measurement.samples import (
     MAX_TEMPORARY_SIZE,
     ScaledSamples,
     WithinClassScaler,
@@ -142,6 +143,11 @@ class TrainingSet:
         A fold imputes its own, or a held-out row would be compared with values copied from it.
         """
         return _impute_hot_deck(self)
+
+    def draw_noise(self, errors: FloatArray, rng: np.random.Generator) -> FloatArray:
+        """Return noise with the same numbers for a feature in any order of the columns."""
+        ranks = self.feature_ranks
+        return noise.draw_noise(errors[:, ranks.argsort()], rng)[:, ranks]
 
     def estimate_covariances(
         self, ridge_factor: float = 1.0, pooled: bool = False

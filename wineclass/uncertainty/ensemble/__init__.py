@@ -1,0 +1,1 @@
+"""The experts, their average over a sample's errors, and their pool with the mixture."""

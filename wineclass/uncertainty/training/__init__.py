@@ -1,0 +1,1 @@
+"""The training table: scaled, imputed, and split into folds."""

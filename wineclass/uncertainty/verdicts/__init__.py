@@ -1,0 +1,1 @@
+"""Typicality, the verdict and the plausible classes, calibrated on held-out rows."""
