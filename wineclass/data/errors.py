@@ -41,8 +41,14 @@ def with_errors(samples: Dataset, error: str | float | None) -> Dataset:
     X = mask_categories(raw.X)
     assumed = size * X.abs() if is_relative else size + 0 * X
     filled = samples.replay(_fill_errors(raw, assumed.to_numpy()))
-    if filled.errors is None or any(isinstance(step, Derive) for step in samples.steps):
-        return filled  # a derived error is a sum, to which the assumed errors add terms
+    if filled.errors is None:
+        return filled
+    # A derived error is a sum, to which the assumed errors add terms. That no longer holds for
+    # values that have changed since they were derived, as by `disturb`.
+    if any(isinstance(step, Derive) for step in samples.steps):
+        values, replayed = mask_categories(samples.X), mask_categories(filled.X)
+        if np.allclose(values, replayed, rtol=1e-12, atol=0, equal_nan=True):
+            return filled
     return replace(_fill_errors(samples, filled.errors.to_numpy()), source=filled.source)
 
 
