@@ -17,7 +17,7 @@ from wineclass.models import model as model_module
 from wineclass.ui import app
 from wineclass.ui.pages import VIEWS, kmeans, method_choice, regions, uncertainty
 from wineclass.ui.widgets import controls
-from wineclass.uncertainty import class_model
+from wineclass.uncertainty.verdicts import class_model
 
 ACTION_COUNT = 300
 FAST_METHODS = "Neighbors (euclidean)", "Linear discriminant"
