@@ -1,12 +1,15 @@
 """The examples in the docs and the notebooks run as they stand."""
 
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
 
+import wineclass as wc
+
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
@@ -45,3 +48,27 @@ def test_doc_commands_avoid_what_powershell_lacks(page):
     """Windows PowerShell has no && and no line continuation by backslash, and , is an operator."""
     commands = re.findall(r"(?m)^(?:wineclass|python|pip|uv) .*", page.read_text("utf-8"))
     assert [command for command in commands if re.search(r"&&|\\$| ,( |$)", command)] == []
+
+
+def test_api_page_lists_every_public_name():
+    names = re.findall(r"`(?:wc\.)?(\w+)`", (ROOT / "docs/api.md").read_text("utf-8"))
+    assert set(wc.__all__) - set(names) == set()
+
+
+def test_source_references_existing_pages():
+    sources = [*ROOT.glob("wineclass/**/*.py"), *ROOT.glob("benchmarks/*.py")]
+    text = "".join(path.read_text("utf-8") for path in [*sources, *ROOT.glob("dashboards/*.ipynb")])
+    targets = set(re.findall(r"docs/[\w-]+\.md", text))
+    assert targets
+    assert [target for target in targets if not (ROOT / target).exists()] == []
+
+
+def test_every_image_is_referenced():
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    assert [path for path in ROOT.glob("docs/images/*") if f"images/{path.name}" not in text] == []
+
+
+def test_package_metadata_and_changelog_have_the_same_version():
+    metadata = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+    versions = re.findall(r"(?m)^## (\d.*)", (ROOT / "CHANGELOG.md").read_text("utf-8"))
+    assert metadata["project"]["version"] == versions[0] == wc.__version__

@@ -10,7 +10,7 @@ from astropy.table import Table
 from click.testing import CliRunner
 
 import wineclass as wc
-from tests.test_docs import EXAMPLE, ROOT
+from tests.test_docs import ROOT
 from wineclass.cli import main
 
 pytestmark = pytest.mark.slow
@@ -21,9 +21,9 @@ def change_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def run_tutorial(name, command=""):
+def run_tutorial(name):
     page = (ROOT / "docs" / name).read_text("utf-8")
-    for arguments in re.findall(rf"(?m)^wineclass ({command}.* -o .*)", page.replace("\\\n", "")):
+    for arguments in re.findall(r"(?m)^wineclass (.* (?:-o|--report) .*)", page):
         result = CliRunner().invoke(main, shlex.split(arguments))
         assert result.exit_code == 0, result.output
 
@@ -39,6 +39,7 @@ def test_authenticity_tutorial_finds_the_blend():
     assert results.loc["B", "adulterant"] == "hazelnut"
     assert results.loc["B", "fraction_low"] < 0.25 < results.loc["B", "fraction_high"]
     assert "Detection of blends" in Path("report.html").read_text("utf-8")
+    assert pd.read_csv("harvest.csv")["accepted"].mean() > 0.85
 
 
 def test_catalogue_tutorial_selects_quasars():
@@ -51,9 +52,7 @@ def test_catalogue_tutorial_selects_quasars():
     assert f"{len(selected)} samples are selected" in Path("report.html").read_text("utf-8")
 
 
-def test_getting_started_classifies_the_wines():
-    page = (ROOT / "docs" / "getting-started.md").read_text("utf-8")
-    exec(EXAMPLE.findall(page)[0], variables := {})  # it writes the files
-    run_tutorial("getting-started.md", "classify")
-    predicted = pd.read_csv("verdicts.csv")["predicted"]
-    assert (predicted == variables["test"].labels).mean() > 0.9
+def test_teaching_tutorial_writes_the_study_and_a_report():
+    run_tutorial("teaching.md")
+    assert len(pd.read_csv("study/neighbors.csv")) == 18
+    assert "<html" in Path("report.html").read_text("utf-8")
