@@ -29,6 +29,7 @@ def test_reproduce_prints_and_writes_tables(reproduce, tmp_path):
     pd.testing.assert_frame_equal(tables["neighbors"], study.neighbor_table())
 
 
+@pytest.mark.slow
 def test_reproduce_networks_writes_every_run_in_order(reproduce, tmp_path, monkeypatch):
     def last_first(runs, seed):
         return (sweeps.score_run(run, seed) for run in reversed(runs))

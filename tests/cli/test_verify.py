@@ -54,6 +54,7 @@ def test_verify_with_a_model_file_matches_the_library(table):
     assert pd.read_csv("out.csv")["p_value"].tolist() == pytest.approx(expected.tolist())
 
 
+@pytest.mark.slow
 def test_verify_writes_rows_without_a_testable_claim():
     IRIS.X[:3].assign(Declared=["setosa", "", "rose"]).to_csv("new.csv", index=False)
     assert (
@@ -64,6 +65,7 @@ def test_verify_writes_rows_without_a_testable_claim():
     assert pd.read_csv("o.csv")["finding"].tolist() == expected
 
 
+@pytest.mark.slow
 def test_verify_per_sample_combines_replicates():
     run_command("verify training.csv new.csv --claim Declared --per-sample -o out.csv")
     assert pd.read_csv("out.csv", index_col=0)["accepted"].to_dict() == {"A": True, "B": False}
@@ -104,6 +106,7 @@ def test_verify_names_suspects_and_takes_decisions():
         assert "“f119” (fits" not in output
 
 
+@pytest.mark.slow
 def test_verify_does_not_accept_an_unreadable_or_over_range_cell():
     samples = IRIS.X[:40].astype(object)
     samples.iloc[1:5, 2] = ["OVER", "inf", "2 500 mg", "5..1"]
@@ -137,6 +140,7 @@ def test_verify_takes_a_class_that_only_the_controls_have():
     assert pd.read_csv("out.csv")["accepted"].tolist() == [False, False, True]
 
 
+@pytest.mark.slow
 def test_verify_file_matches_columns_as_the_reader_does():
     table = pd.read_csv("new.csv").assign(**{"setosa (%)": 1, "True_Class": "setosa"})
     content = table.rename(columns={"Declared": "Declared_Class"}).to_csv(index=False).encode()

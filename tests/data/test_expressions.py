@@ -79,6 +79,7 @@ def test_parse_expression_marks_error(text, expected):
 
 @settings(derandomize=True, max_examples=150, deadline=None)
 @given(st.lists(st.sampled_from([*"ab1.e+-*/^()` ,−\0", "log", "**"]), max_size=9).map("".join))
+@pytest.mark.slow
 def test_parse_expression_raises_only_input_error(text):
     try:
         columns = parse_expression(text).columns

@@ -226,6 +226,7 @@ def test_comparison_summary(methods, ending):
     assert ending in compare(WINE, methods, repeats=1).summary
 
 
+@pytest.mark.slow
 def test_comparison_suspects_finds_mislabels():
     y = WINE.y.map("cultivar {}".format)
     y.iloc[[0, 1]] = None
@@ -299,12 +300,14 @@ def test_compare_deduplicates_methods():
     assert len(compare(WINE, [NEAREST, again], repeats=1).table) == 1
 
 
+@pytest.mark.slow
 def test_compare_records_a_random_seed():
     first = compare(WINE, [NEAREST], random_state=None)
     again = compare(WINE, [NEAREST], random_state=first.settings["seed"])
     pd.testing.assert_frame_equal(get_scores(first), get_scores(again))
 
 
+@pytest.mark.slow
 def test_compare_live_yields_valid_partial_results():
     steps = list(compare_live(WINE, [NEAREST, DISCRIMINANT], folds=3, repeats=1))
     assert [step.progress for step in steps] == pytest.approx(np.arange(1, 7) / 6)

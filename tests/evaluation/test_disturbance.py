@@ -24,6 +24,7 @@ def test_disturb_adds_errors_in_quadrature():
     assert found.X["Ash"].equals(WINE.X["Ash"])
 
 
+@pytest.mark.slow
 def test_accuracy_by_error_decreases():
     train, _, test = wc.random_split(WINE, 0)
     model = wc.UncertaintyClassifier().fit(train.X, train.y)

@@ -20,6 +20,7 @@ def make_table(columns, informative, shift=3.0):
     return wc.Dataset(X, y)
 
 
+@pytest.mark.slow
 def test_rank_features_finds_informative_feature():
     ranking = wc.rank_features(wc.fit_model(LINEAR, make_table(list("abcd"), ["c"])))
     assert ranking.index[0] == "c"
@@ -27,6 +28,7 @@ def test_rank_features_finds_informative_feature():
     assert ranking["importance"].iloc[1:].abs().max() < 0.03
 
 
+@pytest.mark.slow
 def test_rank_features_bands_after_preprocessing():
     data = make_table([f"nm_{1200 - 2 * index}" for index in range(60)], ["nm_1152", "nm_1150"])
     method = wc.Method("pls_da", preprocessing=["range:1102,1180", "snv"])

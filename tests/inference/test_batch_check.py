@@ -76,6 +76,7 @@ def test_check_batch_allows_for_expected_differences(batch):
     assert str(wc.check_batch(TRAINING, batch)) == "This batch resembles the training table."
 
 
+@pytest.mark.slow
 def test_check_batch_needs_only_one_class_and_names_what_moved():
     training, batch = make_batch(0, a=60), make_batch(1, offset=(0, -8, 0), a=30)
     check = wc.check_batch(training, batch)
@@ -86,6 +87,7 @@ def test_check_batch_needs_only_one_class_and_names_what_moved():
     assert "measure 20 samples" in str(check)
 
 
+@pytest.mark.slow
 def test_check_batch_ignores_what_preprocessing_removes():
     X = pd.DataFrame(
         np.random.default_rng(0).normal(size=(120, 6)), columns=map(str, range(900, 906))
@@ -95,6 +97,7 @@ def test_check_batch_ignores_what_preprocessing_removes():
     assert not wc.check_batch(training, batch, ["snv"]).has_failed
 
 
+@pytest.mark.slow
 def test_check_batch_fails_on_values_whose_square_overflows():
     batch = wc.Dataset(make_batch(1, a=20).X.assign(x=1e300))
     assert wc.check_batch(make_batch(0, a=40), batch).unexplained == 1

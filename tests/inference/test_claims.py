@@ -55,6 +55,7 @@ def test_verify_false_rejection_rate(verifier, condition, alpha):
     assert alpha / 4 < rate < alpha + 2.5 * standard_error
 
 
+@pytest.mark.slow
 def test_verify_violated_limit_is_rejected(verifier):
     sample = wc.Dataset(OLIVE.X[:1].assign(a=15.0), limits=[[-1, 0, 0, 0]])
     assert not verifier.verify(sample, "olive")["accepted"].item()
@@ -94,6 +95,7 @@ def test_verify_unknown_adulterant_and_empty_row(verifier):
     assert results[["adulterant", "fraction"]].isna().all(axis=None)
 
 
+@pytest.mark.slow
 def test_verify_independent_of_batch_and_refit(verifier):
     samples = wc.with_errors(make_oils(3, 4), "2%")
     claims = ["Olive ", "hazel", "MAIZE"] * 3
@@ -147,6 +149,7 @@ def test_verify_claims_invalid_input(verifier, claimed, alpha, message):
 
 @pytest.mark.parametrize("verify", [wc.verify_claims, verify_claims_per_sample])
 @pytest.mark.filterwarnings("ignore:The class “hazel” has 1")
+@pytest.mark.slow
 def test_verify_untestable_claims_do_not_block_other_rows(verify):
     verifier, samples = ClaimVerifier(make_oils(30, 0).take(slice(31))), OLIVE.take(slice(4))
     results = verify(verifier, samples, [None, "palm", "hazel", "Olive"])
@@ -161,11 +164,13 @@ def test_verify_untestable_claims_do_not_block_other_rows(verify):
     assert results["p_value"].iloc[3] == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_verify_missing_claim_keeps_integer_classes():
     results = ClaimVerifier(wines := wc.load_wine()).verify(wines.take([0, 1]), [1, np.nan])
     assert str(results["claimed"].iloc[0]) == "1"
 
 
+@pytest.mark.slow
 def test_verify_flags_acceptance_on_few_values(verifier):
     # Only b and d separate olive from maize, and only a and c separate it from hazel.
     rows = [[30, 30, 30, 30], [30, 30, 30, None], [30, None, None, None], [60, None, None, None]]
@@ -267,6 +272,7 @@ def test_verify_gross_deviation_in_small_class(specimen_count, feature_count):
     assert "would pass" in verifier.list_notes()[-1]
 
 
+@pytest.mark.slow
 def test_list_notes_states_pass_rate_of_close_class():
     X = np.random.default_rng(0).normal(np.repeat([[0], [1], [9]], 300, axis=0))
     verifier = ClaimVerifier(make_table(X, ["a", "b", "c"]))
@@ -280,6 +286,7 @@ def test_list_notes_states_pass_rate_of_close_class():
 
 @pytest.mark.parametrize(("limit", "detected"), [(0.05, 0.2), (0, 2500), (0, 1e-4)])
 @pytest.mark.parametrize("is_logged", [False, True])
+@pytest.mark.slow
 def test_verify_detection_of_undetected_marker(limit, detected, is_logged):
     def add_marker(data, value, flag):
         X = data.X.assign(melamine=value)
@@ -301,6 +308,7 @@ def test_verify_unreadable_cell_is_never_accepted(verifier):
     assert not results["accepted"].any()
 
 
+@pytest.mark.slow
 def test_verify_names_adulterants_only_where_they_fit():
     means = np.array([[0, 0, 0], [20, 0, 0], [20, 0.5, 0], [0, 0, 20]])
     rng, labels = np.random.default_rng(0), ["beef", "pork", "chicken", "lamb"]
@@ -326,6 +334,7 @@ def test_verify_interval_coverage_with_gaps_in_training(missing_rate):
     assert np.mean(covered) > 0.94
 
 
+@pytest.mark.slow
 def test_verify_independent_of_row_order_and_units():
     rng, names = np.random.default_rng(0), [f"mz_{mass}" for mass in range(40, 65)]
     X = pd.DataFrame(rng.normal(np.repeat([[0], [1]], 30, axis=0), size=(60, 25)), columns=names)
@@ -347,6 +356,7 @@ def test_compute_residuals_matches_regression_on_other_features():
     np.testing.assert_allclose(residuals["from_others"], [2.8 / 0.6, -2.6 / 0.6], rtol=0.08)
 
 
+@pytest.mark.slow
 def test_verify_controls_calibrate_a_shifted_batch():
     def shift(data):
         return replace(data, X=(data.X - 30) * 1.5 + [33, 30, 27, 30])

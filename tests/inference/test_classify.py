@@ -98,6 +98,7 @@ def test_classify_file_on_a_cluster_matches_local(wine, sample_values, tmp_path,
     assert (tmp_path / "there.csv").read_bytes() == (tmp_path / "here.csv").read_bytes()
 
 
+@pytest.mark.slow
 def test_classify_file_takes_a_scikit_learn_ensemble(wine, sample_values, tmp_path):
     classify_file(wine, tmp_path / "new.csv", tmp_path / "out.csv", RandomForestClassifier(5))
     expected = RandomForestClassifier(5, random_state=0).fit(wine.X, wine.y).predict(sample_values)

@@ -123,6 +123,7 @@ def test_intervals_cover_the_rates_of_a_small_batch(monkeypatch):
     assert_allclose(np.mean(is_covered, axis=0), 0.95, atol=0.04)  # the standard error is 0.018
 
 
+@pytest.mark.slow
 def test_drift_never_narrows_the_interval_of_a_fraction(mix):
     samples = mix.samples.take(np.r_[:4, 5960:6000])  # 4 quasars and 40 stars
     samples = samples._replace(specimens=np.arange(44))
@@ -135,6 +136,7 @@ def test_drift_never_narrows_the_interval_of_a_fraction(mix):
     assert drifted.loc["QSO", "high"] > 0.6
 
 
+@pytest.mark.slow
 def test_class_mix_uninformative_model_gives_wide_intervals(samples):
     model = wc.fit_model(wc.Method("majority_class"), make_catalogue(200, 0.5))
     _, low, high = wc.estimate_class_fractions(model, samples).loc["QSO"]
@@ -191,6 +193,7 @@ def test_estimate_class_mix_rejects_invalid_input(model, samples):
         estimate_class_mix(tiny, samples)
 
 
+@pytest.mark.slow
 def test_held_out_predictions_are_computed_once(monkeypatch):
     model = wc.fit_model(wc.Method("neighbors"), data := make_catalogue(200, 0.5))
     fit_sizes, fit = [], wc.NearestNeighborClassifier.fit
@@ -255,6 +258,7 @@ def test_select_by_purity_matches_true_labels(model, samples, monkeypatch):
     assert_allclose(selection.completeness, selection.mask[is_quasar].mean(), atol=0.06)
 
 
+@pytest.mark.slow
 def test_compute_purity_curve_matches_gaussian_tails(mix):
     thresholds = np.array([0.05, 0.2, 0.5])
     curve = compute_purity_curve(mix, "QSO", thresholds)
@@ -282,6 +286,7 @@ def test_find_selection_rejects_invalid_target(mix, label, purity, expected):
         find_selection(mix, label, purity)
 
 
+@pytest.mark.slow
 def test_select_by_purity_refuses_absent_class(model):
     with pytest.raises(InputError, match="cannot be reached"):
         wc.select_by_purity(model, make_catalogue(3000, 0), "QSO")
@@ -314,6 +319,7 @@ def test_assess_representativeness_warns(model, samples, change, expected):
     assert expected in assess_representativeness(model, changed).warnings[-1]
 
 
+@pytest.mark.slow
 def test_assess_representativeness_compares_errors():
     model = wc.fit_model(wc.Method("linear_discriminant"), make_catalogue(300, 0.5, 0.1))
     report = assess_representativeness(model, make_catalogue(300, 0.5, 0.3, seed=1))

@@ -127,6 +127,7 @@ def test_per_sample_decisions_match_p_values_and_unanimous_rows(kind):
     assert (verdicts["verdict"] == "none").equals(verdicts["typicality"] < 0.05)
 
 
+@pytest.mark.slow
 def test_per_sample_rejects_outliers_whose_mean_is_typical():
     model, verifier = fit_models("table")
     X = pd.DataFrame([[30.0, 29, 30, 50], [30, 29, 30, 10]], columns=list("abcd"))
@@ -138,6 +139,7 @@ def test_per_sample_rejects_outliers_whose_mean_is_typical():
 
 
 @pytest.mark.parametrize("test", ["typicality", "claim"])
+@pytest.mark.slow
 def test_per_sample_p_value_ignores_copies_and_empty_rows(test):
     X = simulate_scans("table", 1, shift=1).X
     scans = wc.Dataset(pd.concat([X, X, X, X, X * np.nan]), group_ids=list("xyyzz"))
@@ -177,6 +179,7 @@ def test_per_sample_results_flag_disagreement():
 
 
 @pytest.mark.parametrize("kind", ["table", "spectra"])
+@pytest.mark.slow
 def test_per_sample_one_foreign_row_among_six(kind):
     _, verifier = fit_models(kind)
     scans, foreign = (simulate_scans(kind, 30, 6, fraction=f, seed=9) for f in (0, 1))
@@ -187,6 +190,7 @@ def test_per_sample_one_foreign_row_among_six(kind):
     assert not results["accepted"].any()
 
 
+@pytest.mark.slow
 def test_per_sample_scatter_is_that_of_the_training_replicates():
     training = simulate_scans("table", 40, 3, scan_share=0.01)
     verifier = fit_verifier(wc.Dataset(training.X, [0] * 120, group_ids=training.group_ids))

@@ -15,6 +15,7 @@ def make_classes(count, seed=0, feature_count=4):
 
 @pytest.mark.parametrize("feature_count", [1, 4, pytest.param(30, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("mistake_count", [1, 3])
+@pytest.mark.slow
 def test_mislabelled_rows_are_named_and_left_out(feature_count, mistake_count):
     ids = [f"s{20 + index}" for index in range(mistake_count)]
     data = make_classes(20, 0, feature_count).relabel(dict.fromkeys(ids, "a"))
@@ -32,6 +33,7 @@ def test_clean_tables_have_few_suspects():
     assert np.mean(counts) / 60 < 0.005
 
 
+@pytest.mark.slow
 def test_gross_outliers_do_not_widen_a_strict_limit():
     data = make_classes(50).take(slice(50))
     data = wc.Dataset(data.X + np.r_[[[0, 40, 0, 0], [0, 0, -25, 0]], np.zeros((48, 4))], data.y)
@@ -68,6 +70,7 @@ def test_comparison_lists_the_same_suspects():
     assert suspects["wrong_share"].tolist() == [1, 1]
 
 
+@pytest.mark.slow
 def test_decisions_survive_the_model_file(tmp_path):
     data = make_classes(20).relabel({"s3": "b"}).exclude(["s5"]).keep_suspects(["s3"])
     wc.save_model(wc.fit_model(wc.Method("neighbors"), data), path := tmp_path / "model.wcm")
@@ -91,6 +94,7 @@ def test_decision_about_unknown_row_or_class(change, message):
 
 
 @pytest.mark.parametrize("control_count", [3, 20])
+@pytest.mark.slow
 def test_controls_of_a_shifted_batch_are_not_suspects(control_count):
     controls = make_classes(control_count, 1, 30).take(slice(control_count))
     shifted = wc.Dataset(controls.X * 3, controls.y)

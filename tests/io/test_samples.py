@@ -205,6 +205,7 @@ def test_read_samples_refuses_unit_other_than_in_training_name(read, text):
 
 
 @pytest.mark.usefixtures("small_chunks")
+@pytest.mark.slow
 def test_sample_chunks_refuse_late_detection_limits(reference):
     text = "id,Iron\n" + "".join(f"S{row},<LOD\nT{row},1.5\n" for row in range(300)) + "LOD,0.1\n"
     with pytest.raises(InputError, match="row 602 states detection limits"):
@@ -248,6 +249,7 @@ def test_read_samples_interpolates_table_to_training_axis(read, layout, position
     assert "interpolated linearly" in " ".join(samples.notes)
 
 
+@pytest.mark.slow
 def test_read_samples_interpolates_errors_and_gaps(read):
     training, positions = read(make_spectra_csv(range(1001, 1061, 2))), range(1000, 1062, 2)
     cells = ["", *(f"{position}±{position / 100}" for position in positions[1:])]

@@ -72,6 +72,7 @@ def test_a_pipeline_that_encodes_categories_gets_them_unchanged():
     assert model.classifier.n_features_in_ == 2
 
 
+@pytest.mark.slow
 def test_spectral_steps_and_bands_leave_a_category_out():
     spectra = np.random.default_rng(0).normal(size=(len(DATA), 30))
     X = pd.DataFrame(spectra, columns=[str(1000 + 2 * index) for index in range(30)])

@@ -109,6 +109,7 @@ def test_fit_model_passes_imputed_validation_rows_and_callback():
     assert len(calls) >= plain.n_epochs_ > 0
 
 
+@pytest.mark.slow
 def test_fit_model_passes_errors_and_weights():
     weights = pd.Series(np.linspace(0.1, 3, len(WINE)), WINE.X.index)
     data = replace(WINE, errors=WINE.X * 0.05, weights=weights)

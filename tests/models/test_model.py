@@ -28,6 +28,7 @@ def test_fit_model_carries_errors_through_a_scaler(scaling):
     assert scaled.explain(SAMPLES.take([0])).evidence.index.tolist() == data.features
 
 
+@pytest.mark.slow
 def test_apply_model_refuses_a_step_that_would_drop_errors():
     model = wc.fit_model(make_pipeline(StandardScaler(), wc.UncertaintyClassifier()), TRAIN)
     assert "verdict" in wc.apply_model(model, TEST)
@@ -41,6 +42,7 @@ def test_pipeline_refuses_to_route_errors_past_a_scaler():
         pipeline.fit(TRAIN.X, TRAIN.y, errors=0.1)
 
 
+@pytest.mark.slow
 def test_apply_model_takes_a_fitted_estimator():
     estimator = wc.UncertaintyClassifier().fit(TRAIN.X, TRAIN.y)
     expected = estimator.assess(SAMPLES.X, SAMPLES.errors, SAMPLES.limits)
@@ -68,6 +70,7 @@ def test_explain_takes_values_or_a_dataset():
         np.testing.assert_array_equal(result.probabilities, expected)
 
 
+@pytest.mark.slow
 def test_with_priors_equals_a_refit():
     priors = {1: 0.9, 2: 0.05, 3: 0.05}
     changed = wc.fit_model(wc.Method("uncertainty"), TRAIN).with_priors(priors)

@@ -101,6 +101,7 @@ def test_load_model_repeats_a_fit_with_its_seed_weights_and_validation_rows(meth
     assert_same_results(wc.load_model(encode_model(wc.load_model(encode_model(model)))), model)
 
 
+@pytest.mark.slow
 def test_load_model_restores_the_whole_table():
     data = make_assay_table().exclude(["003"]).relabel({"007": "Sardegna"}).keep_suspects()
     model = wc.score_model(wc.fit_model(wc.Method("pls_da"), data))
@@ -110,6 +111,7 @@ def test_load_model_restores_the_whole_table():
     np.testing.assert_array_equal(loaded.held_out.probabilities, model.predict_held_out())
 
 
+@pytest.mark.slow
 def test_model_file_holds_no_path_and_no_unused_column(tmp_path):
     table = TRAIN.X.iloc[:, :2].assign(secret=7654.321 + np.arange(len(TRAIN)), label=TRAIN.y)
     table.to_csv(tmp_path / "known.csv", index=False)
@@ -148,6 +150,7 @@ def test_load_model_takes_a_single_class():
 
 @pytest.mark.parametrize("family", ["uncertainty", "pls_da", "gradient_boosting"])
 @pytest.mark.parametrize("numeric_count", [0, 2])
+@pytest.mark.slow
 def test_load_model_restores_categories(family, numeric_count):
     colors = pd.Categorical.from_codes(np.arange(len(TRAIN)) % 3 - (TRAIN.y == 1), [*"wrp"])
     X = TRAIN.X.iloc[:, :numeric_count].copy()
@@ -160,6 +163,7 @@ def test_load_model_restores_categories(family, numeric_count):
     assert_same_results(loaded, model, data.raw)
 
 
+@pytest.mark.slow
 def test_load_model_keeps_a_default_that_a_later_release_has_changed():
     model = wc.fit_model(wc.Method("neighbors", n_neighbors=5, scaling="none"), TRAIN)
     archive = Archive(encode_model(model))
@@ -170,6 +174,7 @@ def test_load_model_keeps_a_default_that_a_later_release_has_changed():
     assert_same_results(loaded, model)
 
 
+@pytest.mark.slow
 def test_load_model_opens_a_file_with_an_unknown_setting_or_field(content):
     archive = Archive(content)
     archive.header["method"]["settings"]["renamed_parameter"] = 1
@@ -185,6 +190,7 @@ def test_load_model_refuses_a_seed_that_only_a_later_fit_would_use(content):
         wc.load_model(archive.to_bytes())
 
 
+@pytest.mark.slow
 def test_load_model_bounds_the_cost_of_a_fit():
     archive = Archive(encode_model(wc.fit_model(wc.Method("kmeans"), TRAIN)))
     archive.header["resolved_settings"]["n_init"] = 10**12
@@ -278,6 +284,7 @@ def test_load_model_bounds_the_unpacked_size(content, monkeypatch):
         (wc.Method("random_forest", n_estimators=1, n_jobs=1001), {}, "n_jobs up to 1,000"),
     ],
 )
+@pytest.mark.slow
 def test_save_model_leaves_the_old_file_if_it_fails(method, options, message, tmp_path):
     (path := tmp_path / "wine.wcm").write_text("earlier")
     with pytest.raises(wc.InputError, match=message):

@@ -37,6 +37,7 @@ def test_best_settings_prefers_large_k_on_noisy_labels(copies):
     assert best.settings["n_neighbors"] >= 7
 
 
+@pytest.mark.slow
 def test_best_settings_skips_failed_candidates():
     data = make_noisy_classes(12)
     assert best_settings("neighbors", data).settings["metric"] not in ("chi2", "intersection")
@@ -44,6 +45,7 @@ def test_best_settings_skips_failed_candidates():
         best_settings(Method("neighbors", metric="chi2"), data)
 
 
+@pytest.mark.slow
 def test_compare_nests_the_search(monkeypatch):
     searched, search = [], tuning._select_candidate
 

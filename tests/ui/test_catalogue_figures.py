@@ -16,6 +16,7 @@ def results():
     return mix, wc.assess_representativeness(model, samples, mix)
 
 
+@pytest.mark.slow
 def test_plot_class_fractions_draws_intervals(results):
     mix, _ = results
     bars, markers = catalogues.plot_class_fractions(mix.fractions, mix.predicted_fractions).data

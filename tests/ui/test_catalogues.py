@@ -77,6 +77,7 @@ def test_negative_prior_is_refused(user):
         user.get_control("priors").parse_value({"1": -1})
 
 
+@pytest.mark.slow
 def test_unreachable_purity_keeps_the_curve(user, samples):
     view = user.open_view("New samples", "Selection", label="kind 1", purity=99.9)
     assert "cannot be reached" in view.summary.sentence

@@ -41,6 +41,7 @@ def test_damaged_model_file_keeps_the_table(user):
     assert user.state.data.name == "wine"
 
 
+@pytest.mark.slow
 def test_served_model_file_is_selected(tmp_path, monkeypatch):
     wc.save_model(wc.fit_model(wc.Method("neighbors"), wc.load_iris()), path := tmp_path / "a.wcm")
     monkeypatch.setenv(TABLE_VARIABLE, json.dumps({"file": str(path), "name": "a.wcm"}))

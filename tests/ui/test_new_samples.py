@@ -83,6 +83,7 @@ def test_priors_apply_to_list_explanation_download_script_and_report(
     assert b"<title>Comparison of methods on mine.csv" in report
 
 
+@pytest.mark.slow
 def test_upload_after_a_log_scaled_feature_is_dropped(user, table):
     user.edit_column("f1", "log scale", True)
     user.edit_column("f1", "use", False)
@@ -125,6 +126,7 @@ def test_shifted_feature_is_named_before_any_result(user, table, monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_verdicts_per_sample_combine_replicates(script_user, table):
     user = script_user
     user.upload_table(table, "all.csv")
@@ -145,6 +147,7 @@ def test_verdicts_download_in_each_format(user, table, suffix):
     assert saved.y.tolist() == user.get_numbers("verdicts")["predicted"].tolist()
 
 
+@pytest.mark.slow
 def test_download_failure_is_shown_beside_the_button(user, table):
     user.open_page("New samples", method="Linear discriminant")
     download = user.upload_file("new.csv", get_samples(table)).downloads["verdicts"]
@@ -164,6 +167,7 @@ def test_next_step_leads_from_a_table_to_new_samples(user, table):
     assert [*pages, user.state.page] == ["Data", "Compare", "New samples"]
 
 
+@pytest.mark.slow
 def test_kept_columns_offer_features_after_ignored_columns(user, table):
     user.open_page("New samples", method="Linear discriminant")
     user.upload_file("new.csv", get_samples(table).assign(remark="ok"))
@@ -211,6 +215,7 @@ def test_clicked_verdict_is_explained_as_listed(user, table):
     assert summary.sentence.endswith("but a cell could not be read.")
 
 
+@pytest.mark.slow
 def test_coordinates_are_kept_until_removed(user, table):
     user.open_page("New samples", method="Linear discriminant")
     user.upload_file("new.csv", get_samples(table).assign(RAJ2000=150.25, DEJ2000=-2.5, run=7))

@@ -28,6 +28,7 @@ def configured(user):
     return user
 
 
+@pytest.mark.slow
 def test_second_table_starts_clean_and_first_is_restored(configured):
     user, first, verdicts = configured, configured.state.table, configured.get_numbers("verdicts")
     user.upload_table(make_table(class_count=2, seed=1), "second.csv")

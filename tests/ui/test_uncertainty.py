@@ -41,11 +41,13 @@ def test_sample_without_values_gets_the_priors(user):
     np.testing.assert_allclose(user.get_numbers("probabilities")["probability"], [0.5, 0.25, 0.25])
 
 
+@pytest.mark.slow
 def test_percent_errors_follow_the_values(user):
     user.open_page("Uncertainty", percent=True, size=10, sample=20)
     np.testing.assert_allclose(get_column(user, "error"), get_column(user, "value") / 10, rtol=5e-3)
 
 
+@pytest.mark.slow
 def test_error_unit_changes_no_error(user):
     user.upload_table(make_table().assign(f1_err=0.0028))
     user.open_page("Uncertainty")
@@ -82,6 +84,7 @@ def test_outlier_names_values_out_of_range(user):
     assert "Alcohol is 30 (training range: 11" in summary.note
 
 
+@pytest.mark.slow
 def test_suspect_value_is_named(user):
     user.open_page("Uncertainty")
     summary = user.edit_sample("Ash", value=10 * user.get_entries()["Ash"]["value"]).summary
@@ -143,6 +146,7 @@ def test_edited_or_moved_sample_is_marked_until_reset(user):
         assert (user.get_selected_label("sample"), user.get_entries()) == (label, entries)
 
 
+@pytest.mark.slow
 def test_lesson_sample_shows_the_plain_formulas_overconfidence(user):
     user.open_page("Uncertainty", plain=True, size=0.1)
     indices = {label: index for index, label in user.get_control("sample").options}

@@ -56,6 +56,7 @@ def test_upload_ambiguous_label_offers_the_candidates(user):
     assert user.get_numbers("classes").index.tolist() == ["kind 0", "kind 1", "kind 2"]
 
 
+@pytest.mark.slow
 def test_upload_ambiguous_decimal_mark_names_the_control(user):
     rows = "".join(f"{label}\t{n},{n}25\t{n + 1},500\n" for n, label in enumerate("aaabbb", 1))
     sentence = user.upload_file("ambiguous.txt", f"class\tx\ty\n{rows}").summary.sentence
@@ -86,6 +87,7 @@ def test_edit_columns_drops_and_log_scales_with_errors(user):
     assert user.state.data.features == ["f3"]
 
 
+@pytest.mark.slow
 def test_unlabelled_rows_are_samples_or_a_class(user):
     table = make_table()
     table.loc[:9, "class"] = None
@@ -111,6 +113,7 @@ def test_charts_escape_user_text(user):
     assert "&lt;u&gt;a" in json.dumps(user.get_content("confusion"))
 
 
+@pytest.mark.slow
 def test_edit_error_column_changes_feature_factor_and_unit(user, tmp_path, monkeypatch):
     table = make_table().assign(f1_err=4.0)
     user.upload_table(table)
@@ -202,6 +205,7 @@ def test_refused_error_unit_is_corrected_by_a_menu(user, column):
     np.testing.assert_allclose(user.state.data.errors.iloc[:, 0], 0.03 * table["f0"])
 
 
+@pytest.mark.slow
 def test_refused_error_unit_of_samples_is_corrected_and_restored(user):
     user.upload_table(table := make_table(30))
     user.select_page("New samples")

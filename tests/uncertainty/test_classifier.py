@@ -20,6 +20,7 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 def test_assess_index_and_thresholds():
     model = UncertaintyClassifier(none_below=0.5, clear_from=0.99).fit(WINE.X, WINE.y)
     samples = WINE.X.set_axis(["a", "b"] * 89)
@@ -53,6 +54,7 @@ def test_with_priors_equals_refit(priors):
         model.with_priors({1: 1, 2: 1})
 
 
+@pytest.mark.slow
 def test_predict_proba_error_forms(wine_model):
     named = {"Proline": 300, "Alcohol": 0.5}
     row = pd.Series(named).reindex(WINE.features).to_numpy()

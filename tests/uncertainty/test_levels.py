@@ -65,6 +65,7 @@ def test_predict_proba_ignores_errors_of_categories(mixture):
     np.testing.assert_array_equal(mixture.predict_proba(X, errors=0.5), expected)
 
 
+@pytest.mark.slow
 def test_fit_discounts_repeated_columns():
     X, y = make_table(600, 0)
     X = X.assign(**{f"copy {index}": X["color"] for index in range(7)})
@@ -122,6 +123,7 @@ def test_fit_order_invariance_and_batch_independence():
 
 @pytest.mark.parametrize("feature", ["mass", "site"])
 @pytest.mark.parametrize("ensemble", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_missingness_counts_only_on_request(feature, ensemble):
     rng = np.random.default_rng(1)
     X, _ = make_table(900, 0)

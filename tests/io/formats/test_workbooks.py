@@ -129,6 +129,7 @@ def test_read_workbook_selects_sheet(read, oils, workbook):
     assert_reads_as(read(content, "origin", name="t.xlsx", sheet=2), oils[:3])
 
 
+@pytest.mark.slow
 def test_read_workbook_samples_in_columns(read, oils, workbook):
     columns = [list(column) for column in zip(*get_rows(oils), strict=True)]
     assert_reads_as(read(workbook(Oils=[["Oils"], [], *columns]), name="t.xlsx"), oils)
