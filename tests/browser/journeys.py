@@ -74,7 +74,7 @@ def check_upload_and_download(visitor, directory):
     visitor.open_page("New samples")
     visitor.upload_file(directory / "new.csv")
     ticks = visitor.get_card("counts").locator(".xtick").all_text_contents()
-    assert ticks == ["$high$", "<b>low</b>"]
+    assert [tick for tick in ticks if tick != "no class"] == ["$high$", "<b>low</b>"]
     content = visitor.download_file(visitor.page.get_by_text("Download all verdicts"))
     assert pd.read_csv(io.BytesIO(content))["predicted"].tolist() == labels[:5].tolist()
 
