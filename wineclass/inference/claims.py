@@ -202,7 +202,9 @@ class ClaimVerifier:
     ) -> Iterator[tuple[int, IndexArray, ScaledSamples, IndexArray]]:
         """Yield a class, some rows that claim it and have a number, and their values and levels."""
         block_size = max(MAX_TEMPORARY_SIZE // (len(self.table.features) * len(self.classes)), 64)
-        for block in iter_chunks(np.flatnonzero(class_indices >= 0), block_size):
+        # Sorted by class, since each class in a block costs several inverses per adulterant.
+        order = np.argsort(class_indices, stable=True)
+        for block in iter_chunks(order[class_indices[order] >= 0], block_size):
             part = samples.take(block)
             scaled, levels = self.table.scale(part), self.table.encode_levels(part)
             has_values = scaled.is_present.any(axis=1)
