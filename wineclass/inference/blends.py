@@ -234,7 +234,8 @@ def compute_blend_scores(deviations: Deviations, offsets: FloatArray) -> FloatAr
     """
     projections = deviations.products @ offsets.T  # δ' P r, (n_samples, n_blends)
     lengths = deviations.compute_squared_lengths(offsets)  # δ' P δ
-    counts, freedom = deviations.counts[:, None], deviations.degrees_of_freedom[:, None]
+    rows = slice(len(lengths))  # samples that share P also share n and ν
+    counts, freedom = deviations.counts[rows, None], deviations.degrees_of_freedom[rows, None]
 
     def compute_log_ratios(squares: FloatArray, projections: FloatArray | float) -> FloatArray:
         blend_squares = np.maximum(squares - 2 * projections + lengths, 0)

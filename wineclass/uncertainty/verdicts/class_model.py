@@ -113,12 +113,14 @@ class ClassModel:
         residuals, variances = self._compute_residuals(samples, centers)
         counts = (variances < MISSING_VARIANCE).sum(axis=1, dtype=float)
         precisions = iter_precisions(covariance, variances, samples.correlations)
-        if covariance is self.covariance and not variances.any():
+        is_exact = not variances.any()
+        if is_exact and covariance is self.covariance:
             precisions = iter([(np.arange(len(variances)), self._exact_precision)])
         for rows, precision in precisions:
             products = precision.multiply(residuals[rows])
             squares = np.maximum(np.vecdot(products, residuals[rows]), 0)
-            fractions = np.clip(precision.compute_trace() / np.maximum(counts[rows], 1), 1e-3, 1)
+            trace = counts[rows] if is_exact else precision.compute_trace()  # tr(P Σ)
+            fractions = np.clip(trace / np.maximum(counts[rows], 1), 1e-3, 1)
             # The class's share of the distance varies as 1 / ν, and counts by its square.
             freedom = self.degrees_of_freedom / fractions**2
             yield (
