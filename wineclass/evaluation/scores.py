@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import betaincinv, stdtrit
-from sklearn.metrics import confusion_matrix
 
 from wineclass.core.exceptions import InputError
 
@@ -51,7 +50,8 @@ def confusion(
     indices = {label: index for index, label in enumerate(labels)}
     rows, columns = ([indices[label] for label in part.tolist()] for part in (true, predicted))
     index = pd.Index(labels, name="true")
-    counts = confusion_matrix(rows, columns, labels=range(len(index))) if len(true) else 0
+    counts = np.zeros((len(labels), len(labels)), np.int64)
+    np.add.at(counts, (rows, columns), 1)
     return pd.DataFrame(counts, index, index.rename("predicted"))
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import logsumexp, ndtri, stdtr
+from scipy.special import ndtri, stdtr
 
 from wineclass.core.validation import FloatArray, IndexArray
 
@@ -120,7 +120,7 @@ class ConformalCalibrator:
 
         counts = np.bincount(classes, weights, class_count)
         moments = None if pooled else self._fit_moments(scores.values, classes, weights, counts)
-        joint = logsumexp(self.standardize(classes, scores, moments), axis=1)
+        joint = np.logaddexp.reduce(self.standardize(classes, scores, moments), axis=1)
         self._knots = np.unique(np.r_[joint.min() - tail, joint, joint.max() + tail])
         # A class of a few specimens borrows the ranks of all classes.
         p_values = np.tile(compute_survival(self._knots, joint, weights), (class_count, 1))
@@ -183,7 +183,7 @@ class ConformalCalibrator:
 
     def compute_p_values(self, k: int, scores: Scores) -> FloatArray:
         """Return the probability that a genuine sample of class `k` scores higher."""
-        joint = logsumexp(self.standardize(k, scores), axis=1)
+        joint = np.logaddexp.reduce(self.standardize(k, scores), axis=1)
         return np.exp(np.interp(joint, self._knots, self._log_p_values[k]))
 
     def get_joint_scores(self, k: int, p_values: ArrayLike) -> FloatArray:
