@@ -52,8 +52,12 @@ def command(file: str, output: str, **options: Any) -> None:
         model = wc.fit_model(method, data, options["seed"])
         model = model.with_defaults(alpha, error)
         model = model if options["no_scores"] else wc.score_model(model)
-        stream.write(encode_model(model))
-    suspects = wc.find_suspects(data, model.preprocessing)
+        try:  # the file's probes need the claim test, whose fit also finds the suspects
+            verifier = wc.fit_verifier(model.data, model.preprocessing)
+        except wc.InputError:
+            verifier = None
+        stream.write(encode_model(model, verifier))
+    suspects = verifier.suspects if verifier else wc.find_suspects(data, model.preprocessing)
     click.echo(describe_model(model))
     model_options.print_notes(
         output, [*control_notes, *model.notes, *describe_suspects(suspects), TRAINING_ROWS_NOTICE]

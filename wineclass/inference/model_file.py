@@ -8,6 +8,7 @@ from pathlib import Path
 
 from wineclass.core.exceptions import InputError
 from wineclass.core.text import replace_unprintable
+from wineclass.inference.claims import ClaimVerifier
 from wineclass.inference.probes import assess_probes, describe_changes, make_probes, verify_probes
 from wineclass.io.writing import write_atomically
 from wineclass.models.methods import Method
@@ -55,13 +56,16 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
         file.write(encode_model(model))
 
 
-def encode_model(model: Model) -> bytes:
-    """Return the content of a model's .wcm file."""
+def encode_model(model: Model, verifier: ClaimVerifier | None = None) -> bytes:
+    """Return the content of a model's .wcm file.
+
+    `verifier` is `ClaimVerifier(model.data, model.preprocessing)`, if that is already fitted.
+    """
     if not isinstance(model, Model) or not isinstance(model.method, Method):
         raise InputError("Only a model that fit_model has fitted from a Method can be saved.")
     samples = make_probes(model.data)
-    probes = Probes(samples, assess_probes(model, samples), verify_probes(model, samples))
-    return write_archive(model, probes)
+    claims = verify_probes(model, samples, verifier)
+    return write_archive(model, Probes(samples, assess_probes(model, samples), claims))
 
 
 def load_model(source: str | os.PathLike[str] | bytes, name: str | None = None) -> Model:

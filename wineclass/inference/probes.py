@@ -5,7 +5,7 @@ import pandas as pd
 
 from wineclass.core.exceptions import InputError
 from wineclass.data.dataset import Dataset
-from wineclass.inference.claims import fit_verifier
+from wineclass.inference.claims import ClaimVerifier
 from wineclass.models.model import Model
 from wineclass.models.table_storage import Arrays
 
@@ -59,10 +59,10 @@ def assess_probes(model: Model, probes: Dataset) -> Arrays:
     return {"probabilities": probabilities.astype(float)} | arrays
 
 
-def verify_probes(model: Model, probes: Dataset) -> Arrays:
+def verify_probes(model: Model, probes: Dataset, verifier: ClaimVerifier | None = None) -> Arrays:
     """Return the claim test's results for the probes' labels, or none if it refuses the table."""
     try:
-        verifier = fit_verifier(model.data, model.preprocessing)  # the probes need no assumed error
+        verifier = verifier or ClaimVerifier(model.data, model.preprocessing)  # assumes no error
         results = verifier.verify(probes, probes.labels, model.alpha)
     except InputError:
         return {}
