@@ -52,6 +52,16 @@ def measure_time[Result](
     return statistics.median(times[1:]), result
 
 
+def measure_cpu_time(function, *arguments):
+    """Return the least CPU time of up to five calls within about two seconds, and the result."""
+    times = []
+    while len(times) < 5 and sum(times) < 2:
+        start = time.process_time()
+        result = function(*arguments)
+        times.append(time.process_time() - start)
+    return min(times), result
+
+
 def make_clustered_data(
     n_rows: int, n_features: int, n_classes: int, seed: int = 0
 ) -> tuple[NDArray[np.float64], NDArray[np.int64]]:

@@ -3,24 +3,12 @@
 python -m benchmarks.model_files
 """
 
-import time
-
 import pandas as pd
 
 import wineclass as wc
-from benchmarks.harness import make_clustered_data
+from benchmarks.harness import make_clustered_data, measure_cpu_time
 from wineclass.inference.model_file import encode_model
 from wineclass.models.families import FAMILIES
-
-
-def measure_cpu_time(function, *arguments):
-    """Return the least CPU time of up to five calls within about two seconds, and the result."""
-    times = []
-    while len(times) < 5 and sum(times) < 2:
-        start = time.process_time()
-        result = function(*arguments)
-        times.append(time.process_time() - start)
-    return min(times), result
 
 
 def make_table(row_count, feature_count):
