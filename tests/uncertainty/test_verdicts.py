@@ -4,7 +4,8 @@ from copy import replace
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.model_selection import StratifiedKFold
 
 import wineclass as wc
 from wineclass.uncertainty import UncertaintyClassifier
@@ -105,3 +106,15 @@ def test_wrong_control_raises_the_threshold_within_reach():
     assert set(results["verdict"][confidences >= 0.999]) == {"clear"}
     withheld = results.index[(results["verdict"] == "ambiguous") & (confidences > 0.99)]
     assert model.explain(wine.X.loc[withheld[0]]).verdict == "ambiguous"
+
+
+@pytest.mark.slow
+def test_assess_rejection_rate_of_noisy_long_tailed_samples():
+    X, y = load_breast_cancer(return_X_y=True)
+    rng = np.random.default_rng(0)
+    errors = X.std(axis=0) * 0.1 * 20 ** rng.random(X.shape)
+    samples, is_rejected = rng.normal(X, errors), np.empty(len(X), bool)
+    for train, test in StratifiedKFold(3, shuffle=True, random_state=0).split(X, y):
+        model = UncertaintyClassifier(ensemble=False).fit(X[train], y[train])
+        is_rejected[test] = model.assess(samples[test], errors[test])["verdict"] == "none"
+    assert 0.01 < is_rejected.mean() < 0.05

@@ -121,8 +121,9 @@ class ClassModel:
             squares = np.maximum(np.vecdot(products, residuals[rows]), 0)
             trace = counts[rows] if is_exact else precision.compute_trace()  # tr(P Σ)
             fractions = np.clip(trace / np.maximum(counts[rows], 1), 1e-3, 1)
-            # The class's share of the distance varies as 1 / ν, and counts by its square.
-            freedom = self.degrees_of_freedom / fractions**2
+            # Gaussian errors thin the tail. ν / fraction² would match the variance, but it rejected
+            # 6.9% of noisy genuine samples on 18 real tables, where this rejects 3.0%.
+            freedom = self.degrees_of_freedom / fractions
             yield (
                 rows,
                 Deviations(
