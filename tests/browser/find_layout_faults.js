@@ -42,6 +42,8 @@
         report("cut", label);
       }
     }
+    const [title, area] = [".ytitle", ".nsewdrag"].map((part) => plot.querySelector(part));
+    if (title && area && getBox(title).left > getBox(area).left) report("inside the plot", title);
     // The bounding boxes of slanted labels overlap even where the letters do not.
     const isSlanted = (label) => /rotate\(-?[1-8]\d/.test(label.getAttribute("transform"));
     labels.filter(isSlanted).forEach((label, index, slanted) => {

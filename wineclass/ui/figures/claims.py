@@ -148,7 +148,6 @@ def plot_residuals(residuals: pd.DataFrame) -> FigureSpec:
     title = "deviation, SD"
     band = {"type": "rect", "fillcolor": NEUTRAL_COLOR, "opacity": 0.2, "line": {"width": 0}}
     legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "font": {"size": 11}}
-    legend["xref"] = "container"  # beside long feature names, the plot is too narrow for it
     if (positions := get_channel_positions(residuals.index.tolist())) is not None:
         lines = [
             build_line(positions, residuals[name].to_numpy(), f"from {text}", color, mode="lines")
@@ -162,6 +161,9 @@ def plot_residuals(residuals: pd.DataFrame) -> FigureSpec:
         return build_spec(
             lines, top=LEGEND_HEIGHT, shapes=[band], showlegend=True, legend=legend, **axes
         )
+    # Beside long feature names, the plot is too narrow for the legend. Above, this setting would
+    # make plotly draw the y axis title inside the plot.
+    legend["xref"] = "container"
     order = residuals.dropna().abs().max(axis=1).nlargest(MAX_RESIDUAL_BARS).index
     shown, rows = residuals.loc[order].clip(-1e3, 1e3), list(range(len(order)))
     bars = [
