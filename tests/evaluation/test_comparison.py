@@ -219,6 +219,10 @@ def test_compare_notes_name_duplicate_rows():
             [DISCRIMINANT, LinearDiscriminantAnalysis()],
             "Linear discriminant and LinearDiscriminantAnalysis tie for the highest accuracy",
         ),
+        (
+            [DISCRIMINANT, *(LinearDiscriminantAnalysis(tol=10.0**-n) for n in (5, 6, 7))],
+            "4 methods tie for the highest accuracy",
+        ),
         ([Method("neighbors", n_neighbors=999)], "No method could run on this table."),
     ],
 )

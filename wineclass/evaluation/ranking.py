@@ -24,6 +24,7 @@ from wineclass.models.trials import Trial
 
 MIN_TESTABLE_SPLITS = 5  # with fewer, the t test cannot separate even large differences
 SCORES = ("accuracy", "balanced_accuracy", "log_loss")
+MAX_NAMED_METHODS = 3  # keeps the summary to two lines of a page; the table names the others
 _NUMERIC_COLUMNS = [score + end for score in SCORES for end in ("", "_low", "_high")] + ["seconds"]
 
 
@@ -247,4 +248,6 @@ class Comparison:
 
 
 def _join_names(names: list[str]) -> str:
+    if len(names) > MAX_NAMED_METHODS:
+        return f"{len(names)} methods"
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
