@@ -241,3 +241,16 @@ def test_undo_restores_a_removed_table_that_the_browser_has_dropped(user):
     user.click_button("undo")
     assert user.state.table is table
     user.assert_complete()
+
+
+def test_summary_counts_unused_text_columns(user):
+    table = make_table().assign(color=np.resize(["red", "white"], 90))
+    assert "1 text column, which “Use text columns”" in user.upload_table(table).summary.note
+    assert "text column" not in user.set_controls(text_features=True).summary.note
+
+
+def test_ranges_mark_the_ends_that_are_limits(user):
+    columns = {"f0": ["<3", ">3"], "f1": ["<1", "2.5"], "f2": ["1.5", "<2", "4.5"]}
+    user.upload_table(make_table().assign(**{k: np.resize(v, 90) for k, v in columns.items()}))
+    ranges = user.get_numbers("columns").set_index("column")["values"]
+    assert ranges[list(columns)].tolist() == ["<3 to >3", "<1 to 2.5", "1.5 to 4.5"]

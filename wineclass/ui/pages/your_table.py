@@ -6,6 +6,7 @@ from copy import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from wineclass.core.exceptions import InputError, Option
@@ -121,6 +122,9 @@ class ColumnsView(View):
                 note = "New samples uses this model as it was saved. Other pages use its rows."
             elif len(counts) == 1:
                 note = "One class is enough to verify claims. To classify, choose another label."
+            elif unused_count := _count_unused_text_columns(training):
+                unused = format_count(unused_count, "text column")
+                note = f"Not counted: {unused}, which “Use text columns” would add as features."
             warning = model.provenance.get("note", "") if model else ""
             self.summary.show_text(shape, note, script, warning=warning)
 
@@ -228,6 +232,13 @@ def _has_text_columns(source: DataSource) -> bool:
     return bool(source.table.reading and source.table.reading.text_columns)
 
 
+def _count_unused_text_columns(training: TrainingTable) -> int:
+    reading = training.source.table.reading if training.source.is_file else None
+    if reading is None or training.source.options.get("text_features"):
+        return 0
+    return sum(reading.roles[name] == "ignored" for name in reading.text_columns)
+
+
 def _reject_table(source: DataSource, error: InputError) -> RejectedFile:
     rejected = reject_file(source, error)
     if isinstance(error, AmbiguousLabel):
@@ -290,6 +301,16 @@ def _describe_error(error: ErrorColumn, table: Dataset, is_editable: bool) -> di
     return cells if is_editable else {header: cell["value"] for header, cell in cells.items()}
 
 
+def _format_ranges(table: Dataset) -> dict[str, str]:
+    """Return each numeric feature's range, with < or > where an end is a limit."""
+    X, limits = table.X, 0 if table.limits is None else table.limits
+    lows, highs = X.min(), X.max()
+    low_signs = np.where((X.eq(lows) & (limits < 0)).any(), "<", "")
+    high_signs = np.where((X.eq(highs) & (limits > 0)).any(), ">", "")
+    texts = map("{}{:.4g} to {}{:.4g}".format, low_signs, lows, high_signs, highs, strict=True)
+    return dict(zip(table.features, texts, strict=True))
+
+
 def _describe_columns(training: TrainingTable) -> pd.DataFrame:
     """Return a row per column of the file, with the editable cells that `Card` takes."""
     table, is_editable = training.extended_table, training.source.is_file
@@ -298,7 +319,7 @@ def _describe_columns(training: TrainingTable) -> pd.DataFrame:
     roles = reading.roles if reading else dict.fromkeys(table.features, "feature")
     derived = {name: "derived" for name, _ in training.derived_features}
     missing, levels = X.isna().sum().to_dict(), table.categories.levels
-    low, high = table.numeric.X.min().to_dict(), table.numeric.X.max().to_dict()
+    ranges = _format_ranges(table.numeric)
     rows = []
     for name, role in (roles | derived).items():
         row: dict[str, Any] = {"column": name}
@@ -309,7 +330,7 @@ def _describe_columns(training: TrainingTable) -> pd.DataFrame:
                 values = join_truncated([*levels[name][:MAX_LISTED_LEVELS]], len(levels[name]))
             else:
                 row["log scale"] = name in training.logged_features
-                values = f"{low[name]:.4g} to {high[name]:.4g} {table.units.get(name, '')}".strip()
+                values = f"{ranges[name]} {table.units.get(name, '')}".strip()
             row["values"] = values if missing[name] < len(X) else "none"
             row["missing"] = f"{missing[name]:,}" if missing[name] else ""
         elif reading and name in reading.error_columns:
