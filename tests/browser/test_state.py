@@ -99,7 +99,7 @@ def test_second_table_shows_nothing_of_the_first(visitor, tmp_path):
     visitor.tab.locator(".wc-settings select").first.select_option("first.csv")
     journeys.check_configured_table(visitor)
     visitor.open_page("New samples")
-    get_button(visitor, "Remove the samples").click()
+    visitor.page.get_by_role("button", name="Remove").click()
     expect(visitor.page.locator(".wc-sentence")).to_contain_text("Upload samples")
     visitor.tab.locator(".wc-tabs").get_by_text("Compare").click()
     visitor.page.get_by_title("Remove Neighbors (cosine)").click()

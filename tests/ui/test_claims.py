@@ -40,6 +40,17 @@ def test_claims_from_a_column(user, table):
     assert user.get_numbers("claims")["accepted"].tolist() == [False, False, True, False]
 
 
+def test_rejected_claims_are_listed_first(user, table):
+    samples = table[:4].rename(columns={"class": "declared"})
+    samples.loc[3, "declared"] = "kind 1"
+    user.open_view("New samples", "Claims")
+    user.upload_file("new.csv", samples)
+    assert [row[0] for row in user.get_content("claims")["table"]["rows"]][:2] == ["s003", "s000"]
+    assert user.get_numbers("claims").index.tolist() == samples["id"].tolist()
+    user.click_card("claims", row=1)
+    assert user.get_content("residuals")["title"].startswith("Sample s000 (")
+
+
 def test_samples_with_claims_open_on_claims(user, table):
     assert user.open_page("New samples", method="Linear discriminant").title == "Verdicts"
     assert user.upload_file("validation.csv", table[:2]).title == "Verdicts"
@@ -86,13 +97,14 @@ def test_claims_page_and_report_agree_on_incomplete_rows(user, table):
     assert "“n.d.” is treated as missing" in notes
     shown = user.get_content("claims")["table"]
     assert [row[2] for row in shown["rows"]] == [
-        *("accepted", "not tested", "not tested", "accepted", "rejected")
+        *("rejected", "not tested", "not tested", "accepted", "accepted")
     ]
-    assert shown["severities"] == ["", "warning", "warning", "warning", "danger"]
-    assert shown["rows"][4][3:5] == ["other class: kind 1", "<0.0001"]
+    assert shown["severities"] == ["danger", "warning", "warning", "warning", ""]
+    assert shown["rows"][0][3:5] == ["other class: kind 1", "<0.0001"]
     report = user.download_file(view.downloads["report"]).decode().replace(" class=long", "")
     positions = [report.index("</td><td>".join(map(escape, row[:5]))) for row in shown["rows"]]
-    assert min(positions) == positions[4] < report.index("SHA-256")
+    assert positions == sorted(positions)
+    assert positions[-1] < report.index("SHA-256")
     assert "<tr class=danger><td>e</td>" in report
 
 

@@ -78,9 +78,77 @@ def test_priors_apply_to_list_explanation_download_script_and_report(
     user.click_card("verdicts", row=0)
     np.testing.assert_allclose(get_shown_probabilities(user), listed)
     np.testing.assert_allclose(user.run_script()[0]["explanation"].probabilities, listed)
-    report = user.download_file(user.open_page("Compare", repeats=1).downloads["report"])
+    report = user.download_file(user.open_page("New samples").downloads["report"])
     assert f"<td>{format_probability(listed.max())}</td>".encode() in report
-    assert b"<title>Comparison of methods on mine.csv" in report
+
+
+@pytest.mark.slow
+def test_comparison_report_has_no_samples_and_one_score_table(user, table):
+    user.open_page("New samples", method="Linear discriminant")
+    user.upload_file("new.csv", table[-6:])
+    user.select_page("Compare")
+    view = user.set_controls(repeats=1, methods=user.get_control("methods").names[:2])
+    report = user.download_file(view.downloads["report"]).decode()
+    assert "<title>Comparison of methods on mine.csv" in report
+    assert "new.csv" not in report
+    assert report.count("<th>method</th>") == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("upload", "button", "field"),
+    [("upload", "remove", "samples_source"), ("controls", "remove_controls", "controls_source")],
+)
+def test_undo_restores_a_removed_file(user, table, upload, button, field):
+    user.open_page("New samples", method="Linear discriminant")
+    user.upload_file("new.csv", table[-6:])
+    user.upload_file("secret.csv", table[-6:].assign(id=list("abcdef")), upload)
+    source, remove = getattr(user.state.table, field), user.get_control(button)
+    assert remove.label == "Remove secret.csv"
+    remove.receive_message()
+    remove.receive_message()  # a double click
+    assert getattr(user.state.table, field) is None
+    assert "secret.csv" not in user.app.storage.snapshot
+    assert source.content.id not in user.app.storage.upload_ids
+    assert user.get_control(f"undo_{field}").label == "Undo removing secret.csv"
+    user.click_button(f"undo_{field}")
+    assert getattr(user.state.table, field) == source
+    user.assert_complete()
+
+
+@pytest.mark.slow
+def test_double_click_on_discard_keeps_the_previous_samples(user, table):
+    user.open_page("New samples", method="Linear discriminant")
+    user.upload_file("new.csv", table[-6:])
+    assert user.upload_file("bad.csv", "a,b\n1,2\n").summary.problem
+    discard = user.get_control("discard")
+    assert discard.label == "Discard bad.csv"
+    discard.receive_message()
+    discard.receive_message()
+    assert user.view.summary.sentence.startswith("6 samples from new.csv")
+
+
+def test_instructions_name_a_feature_of_the_table(user, table):
+    user.open_page("New samples")
+    assert "“f0_err”" in str(user.get_content("counts"))
+
+
+@pytest.mark.slow
+def test_other_gaps_replace_the_passed_batch_check(user, tmp_path):
+    table = make_table(row_count=300)
+    table.loc[:199:2, "f0"] = np.nan
+    data = wc.Dataset(table.filter(like="f")[:200], table["class"][:200])
+    model = wc.fit_model(wc.Method("uncertainty", use_missingness=True), data)
+    wc.save_model(model, tmp_path / "gaps.wcm")
+    user.upload_table((tmp_path / "gaps.wcm").read_bytes(), "gaps.wcm")
+    assert user.open_page("New samples").summary.sentence.endswith("model file is gaps.wcm.")
+    view = user.upload_file("new.csv", table[200:])
+    assert view.summary.warning.startswith("Values are missing less often")
+    assert "resembles" not in view.summary.note
+    assert "A verdict is clear from a probability of 90%" in str(user.get_content("notes"))
+    report = user.download_file(view.downloads["report"]).decode()
+    assert '<p class="caution">Values are missing less often' in report
+    assert "This batch resembles" not in report
 
 
 @pytest.mark.slow

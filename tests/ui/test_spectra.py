@@ -3,6 +3,7 @@ import pytest
 from scipy.stats import zscore
 from sklearn.decomposition import PCA
 
+import wineclass as wc
 from tests.ui.user import make_spectra
 
 
@@ -95,7 +96,7 @@ def test_steps_apply_to_compare_and_new_samples(user, spectra):
     user.select_page("Compare")
     names = user.get_control("methods").names
     user.set_controls(methods=[name for name in names if name != "Linear discriminant"], repeats=1)
-    assert user.get_numbers("scores")["method"].tolist() == ["Linear discriminant (snv)"]
+    assert user.get_numbers("scores")["method"].tolist() == ["Linear discriminant (SNV)"]
     view = user.set_controls(search_steps=True)
     assert "preprocessing='auto'" in view.summary.script
     assert "The best settings on all rows are: PLS-DA" in view.summary.note
@@ -109,7 +110,7 @@ def test_steps_apply_to_compare_and_new_samples(user, spectra):
 
     user.open_page("New samples")
     user.upload_file("new.csv", make_spectra(4, seed=1).drop(columns="class"))
-    assert user.state.model.method.name == "PLS-DA (snv)"
+    assert user.state.model.method.name == "PLS-DA (SNV)"
     assert user.get_numbers("verdicts")["predicted"].tolist() == ["beef", "pork"] * 2
 
 
@@ -121,6 +122,23 @@ def test_compare_names_the_steps_once(user):
     field = user.get_control("methods")
     field.receive_message(value=[name for name in field.names if "discriminant" not in name])
     [[name, *_]] = user.get_content("scores")["table"]["rows"]
-    assert "snv" not in name + user.view.summary.sentence
-    assert "The methods follow the steps snv." in user.view.summary.note
-    assert "snv" in user.get_numbers("scores")["method"].iloc[0]
+    assert "SNV" not in name + user.view.summary.sentence
+    assert "The methods follow the steps SNV." in user.view.summary.note
+    assert "SNV" in user.get_numbers("scores")["method"].iloc[0]
+
+
+def test_method_name_has_its_steps_in_words():
+    name = wc.Method("pls_da", preprocessing=["snv", "savgol:9,2,1"]).name
+    assert name == "PLS-DA (SNV → Savitzky-Golay (window 9, order 2, derivative 1))"
+
+
+@pytest.mark.slow
+def test_importances_and_report_label_the_spectral_axis(user):
+    table = make_spectra().rename(columns=lambda name: name if name == "class" else f"{name} nm")
+    user.upload_table(table)
+    user.open_view("Compare", "Classes and features", method="Linear discriminant")
+    xaxis = user.get_content("importances")["figure"]["layout"]["xaxis"]
+    assert xaxis["title"]["text"] == "wavelength (nm)"
+    user.open_page("New samples")
+    view = user.upload_file("new.csv", table[:2])
+    assert b'"text":"wavelength (nm)"' in user.download_file(view.downloads["report"])

@@ -81,7 +81,7 @@ def print_decisions(output: str, record: BatchRecord) -> None:
 
 def _summarize_record(record: BatchRecord) -> list[str]:
     lines = [f"Wrote {record.row_count:,} rows."]
-    if record.check and not record.check.has_failed:  # a failure was printed as a warning
+    if record.check and not record.batch_warning:  # a warning was already printed
         lines += [record.describe_batch()]
     if record.predicted:
         title = "Predicted, without the outliers" if record.verdicts["none"] else "Predicted"

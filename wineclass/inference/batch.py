@@ -14,7 +14,7 @@ from wineclass.inference.claims import ClaimVerifier
 from wineclass.inference.label_shift import ClassMix, format_estimate
 from wineclass.inference.model_file import load_model
 from wineclass.inference.replicates import combine_replicates
-from wineclass.inference.representativeness import Representativeness
+from wineclass.inference.representativeness import MISSINGNESS_ADVICE, Representativeness
 from wineclass.inference.selection import Selection
 from wineclass.io import Source, read_table
 from wineclass.models.model import Model
@@ -75,9 +75,18 @@ class BatchRecord:
         """The number of output rows."""
         return (self.verdicts or self.predicted).total()
 
+    @property
+    def batch_warning(self) -> str:
+        """Why the results may be biased, with what to do, or "" if no cause was found."""
+        if self.check and self.check.has_failed:
+            return self.check.describe(verifying=bool(self.verifier))
+        # The check allows for missing values, which a model with `use_missingness` does not.
+        warnings = self.representativeness.warnings if self.representativeness else []
+        return next((text for text in warnings if text.endswith(MISSINGNESS_ADVICE)), "")
+
     def describe_batch(self) -> str:
-        """Return the finding of the batch check, with what to do if it has failed."""
-        return self.check.describe(verifying=bool(self.verifier)) if self.check else ""
+        """Return `batch_warning`, or else the finding of the batch check."""
+        return self.batch_warning or (self.check.headline if self.check else "")
 
     def describe_fractions(self) -> list[str]:
         """Return a sentence for each estimated class fraction, and for any unknown samples."""

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from wineclass.core.exceptions import InputError
 from wineclass.core.validation import check_choice
 from wineclass.models.families import FAMILIES
-from wineclass.preprocessing.registry import build_steps
+from wineclass.preprocessing.registry import build_steps, describe_steps
 
 SEARCH_PREPROCESSING = "auto"
 
@@ -158,7 +158,7 @@ def _format_priors(priors: Any) -> str:
 
 
 def _format_preprocessing(steps: str | tuple[str, ...]) -> str:
-    return "preprocessing searched" if steps == SEARCH_PREPROCESSING else " → ".join(steps)
+    return "preprocessing searched" if steps == SEARCH_PREPROCESSING else describe_steps(steps)
 
 
 _FORMATTERS: dict[str, Callable[[Any], str]] = {

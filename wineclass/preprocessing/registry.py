@@ -161,6 +161,15 @@ def describe_step(specification: str) -> str:
     return f"{definition.short_title} ({', '.join(details)})" if details else definition.short_title
 
 
+def describe_steps(specifications: Sequence[str]) -> str:
+    """Return a chain of steps in words.
+
+    >>> describe_steps(["snv", "baseline"])
+    'SNV → Baseline (order 2)'
+    """
+    return " → ".join(map(describe_step, specifications))
+
+
 def preprocess(data: Dataset, steps: Sequence[str], training: Dataset | None = None) -> Dataset:
     """Return a table after preprocessing steps, for plots and summaries.
 

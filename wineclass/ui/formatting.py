@@ -13,11 +13,6 @@ from wineclass.uncertainty.verdicts.conformal import MIN_SPECIMENS
 
 UNKNOWN_NAME = "no class (outliers)"
 VERDICT_NAMES = {"clear": "clear", "ambiguous": "ambiguous", "none": "outlier"}
-VERDICT_MEANINGS = {
-    "clear": "One class has a high enough probability.",
-    "ambiguous": "No class has a high enough probability.",
-    "none": "The sample matches no class. Output files write “none”.",
-}
 FINDING_MEANINGS = {
     "consistent": "Accepted: there is no evidence against the claim. This does not prove purity.",
     "few values": "Accepted, but values are missing, and the rest are too few to exclude a blend.",

@@ -29,10 +29,10 @@ from wineclass.models.description import list_model_facts
 from wineclass.models.methods import Method
 from wineclass.models.model import get_method_name
 from wineclass.models.predictor import list_estimators
-from wineclass.preprocessing.channels import get_channel_positions
-from wineclass.preprocessing.registry import describe_step
+from wineclass.preprocessing.channels import describe_axis, get_channel_positions
+from wineclass.preprocessing.registry import describe_steps
 from wineclass.ui import figures
-from wineclass.ui.figures.style import append_unit, build_line, build_spec
+from wineclass.ui.figures.style import append_unit, build_axis, build_line, build_spec
 from wineclass.ui.formatting import (
     FINDING_MEANINGS,
     format_fraction_table,
@@ -59,9 +59,8 @@ from wineclass.ui.report_html import (
 from wineclass.ui.result_tables import (
     COLUMN_MEANINGS,
     DANGER,
-    WARNING,
     format_results,
-    get_severities,
+    sort_by_severity,
 )
 
 PACKAGES = ["wineclass", "numpy", "scipy", "pandas", "scikit-learn"]
@@ -142,14 +141,13 @@ def _format_title(record: BatchRecord) -> str:
 
 def _render_decision(record: BatchRecord, accuracy: str) -> str:
     """Return what the page's summary says: any doubt about the batch, and the decision."""
-    has_failed = bool(record.check and record.check.has_failed)
     counts, alert = describe_decisions(record)
     if selection := record.describe_selection():
         decision, details = render_headline(selection), [f"{counts} {alert}".strip()]
     else:
         decision, details = render_headline(counts, alert), []
-    details += ["" if has_failed else record.describe_batch(), accuracy]
-    warning = render_warning(record.describe_batch()) if has_failed else ""
+    details += ["" if record.batch_warning else record.describe_batch(), accuracy]
+    warning = render_warning(record.batch_warning) if record.batch_warning else ""
     return decision + warning + render_paragraphs(" ".join(filter(None, details)))
 
 
@@ -220,9 +218,8 @@ def _list_facts(data: Dataset, record: BatchRecord | None) -> dict[str, str]:
         )
         facts |= dict.fromkeys(omitted, "")
         if isinstance(model.method, Method):
-            steps = map(describe_step, model.method.preprocessing)
             facts["Method"] = model.method.replace(preprocessing=None).name
-            facts["Preprocessing"] = ", then ".join(steps) or "None"
+            facts["Preprocessing"] = describe_steps(model.method.preprocessing) or "None"
         else:  # a Method's name states its settings, but an estimator's does not
             facts["Settings"] = _describe_estimator(model.method)
         if model.uses_errors:
@@ -247,11 +244,11 @@ def _order_rows(record: BatchRecord) -> np.ndarray:
     """Return the positions of the results to list: first any selected, or else any flagged ones."""
     results = record.results
     assert results is not None
-    ranks = pd.Index([DANGER, WARNING, ""]).get_indexer(get_severities(record))
+    rows = sort_by_severity(record)
     if record.selection and "selected" in results:
-        ranks = ~results["selected"].to_numpy(bool)
+        rows = np.argsort(~results["selected"].to_numpy(bool), kind="stable")
     is_whole = record.row_count <= min(len(results), MAX_RECORDED_ROWS)
-    return np.argsort(ranks, kind="stable")[: None if is_whole else EXCERPT_ROWS]
+    return rows[: None if is_whole else EXCERPT_ROWS]
 
 
 def _render_results(record: BatchRecord) -> str:
@@ -322,7 +319,8 @@ def _render_measured_values(record: BatchRecord) -> str:
         caption = "Spectra"
         if len(curves) < record.sample_count:
             caption = f"{len(curves)} of the spectra"
-        figure = render_figure(caption, build_spec(curves, bottom=24), 220)
+        xaxis = build_axis(describe_axis(raw.numeric.features[0]))
+        figure = render_figure(caption, build_spec(curves, xaxis=xaxis), 230)
     features, note = _select_features(raw)
     values, errors, limits, _ = raw.take(slice(len(X))).select(features).measurements
     cells = np.vectorize(_format_measurement, [object])(
@@ -372,6 +370,8 @@ def _render_comparison(comparison: Comparison) -> str:
         for name, method in comparison.plan.methods.items()
         if not isinstance(method, Method)
     }
+    # The chart shows the significance, and with that column the table is wider than the page.
+    omitted = ["seconds per fold", "significantly worse than the best"]
     matrices = [
         render_figure(name, figures.confusion_matrix.spec(counts), *_get_matrix_size(counts))
         for name, counts in comparison.confusions.items()
@@ -383,7 +383,7 @@ def _render_comparison(comparison: Comparison) -> str:
                 "Comparison",
                 render_paragraphs(folds.format(**comparison.settings), *comparison.notes),
                 render_figure("", figures.score_intervals.spec(table), 80 + 24 * len(table)),
-                render_table(format_score_table(table).drop(columns="seconds per fold")),
+                render_table(format_score_table(table).drop(columns=omitted)),
                 render_facts(methods),
             ),
             render_section(

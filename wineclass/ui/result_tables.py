@@ -91,6 +91,12 @@ def get_severities(record: BatchRecord) -> np.ndarray:
     return np.select([is_danger, is_warning], [DANGER, WARNING], "")
 
 
+def sort_by_severity(record: BatchRecord) -> np.ndarray:
+    """Return the positions of `record.results`, with the rows that need attention first."""
+    ranks = pd.Index([DANGER, WARNING, ""]).get_indexer(get_severities(record))
+    return np.argsort(ranks, kind="stable")
+
+
 def _is_selection(record: BatchRecord) -> bool:
     has_columns = record.results is not None and "adjusted_probability" in record.results
     return has_columns and bool(record.selection or record.selection_problem)

@@ -11,7 +11,12 @@ from wineclass.ui import figures
 from wineclass.ui.form import Form
 from wineclass.ui.formatting import UNKNOWN_NAME, format_fraction_table, format_rates
 from wineclass.ui.pages.method_choice import add_method_choice
-from wineclass.ui.pages.new_samples import SamplesView, encode_report, record_classification
+from wineclass.ui.pages.new_samples import (
+    SamplesView,
+    describe_doubts,
+    encode_report,
+    record_classification,
+)
 from wineclass.ui.result_tables import DANGER
 from wineclass.ui.scripts import format_script, wc
 from wineclass.ui.state import AppState
@@ -20,6 +25,7 @@ from wineclass.ui.view import NextStep
 
 LOW_COMPLETENESS = 0.15
 UNREACHABLE_ADVICE = "Lower the target purity, or drag the threshold along the curve."
+CURVE_HINT = "drag the threshold; the far left is underestimated from few rows"
 FRACTIONS_NOTE = "Unlike counting predictions, this corrects for the model's confusion of classes."
 
 
@@ -65,7 +71,7 @@ class FractionsView(SamplesView):
             f"estimated {table.loc[largest, 'fraction']}. {alert}".strip(),
             FRACTIONS_NOTE,
             format_script(record.check, record.mix.fractions),
-            record.value.check,
+            record.value,
             alert,
         )
 
@@ -118,7 +124,7 @@ class SelectionView(SamplesView):
         record, selection = recorded.value, recorded.value.selection
         curve = get_purity_curve(record.mix, label)
         self.cards["curve"].show_chart(
-            f"Purity against completeness of {label}: drag the threshold",
+            f"Purity against completeness of {label}: {CURVE_HINT}",
             figures.plot_purity_curve.spec(curve, selection and selection.threshold, purity),
             curve,
             pointer="threshold",
@@ -127,7 +133,7 @@ class SelectionView(SamplesView):
         self.downloads["report"].offer_file("selection report.html", partial(encode_report, record))
         if not selection:  # the curve shows which purities can be reached
             self.cards["selected"].show_text("No selection", UNREACHABLE_ADVICE)
-            warning = self.describe_doubts(state, record.check)
+            warning = describe_doubts(state, record)
             note = (
                 UNREACHABLE_ADVICE if warning else f"{record.check.headline} {UNREACHABLE_ADVICE}"
             )
@@ -142,7 +148,7 @@ class SelectionView(SamplesView):
             record.describe_selection(),
             _describe_threshold(selection, record.check.drift > 0),
             format_script(recorded.describe_selection(), selected.assign_to("selected")),
-            record.check,
+            record,
         )
 
     def click_curve(self, x: float) -> None:
@@ -176,7 +182,7 @@ class RepresentativenessView(SamplesView):
         figure = figures.plot_distributions.spec(report, feature)
         self.cards["distributions"].show_chart(f"Distributions of {feature}", figure)
         warnings = (
-            report.warnings if report.check.has_failed else [str(report.check), *report.warnings]
+            report.warnings if record.value.batch_warning else [str(report.check), *report.warnings]
         )
         self.cards["warnings"].show_text("Differences", *warnings)
         percentages = features[["training_missing", "sample_missing", "outside"]].map(
@@ -189,7 +195,7 @@ class RepresentativenessView(SamplesView):
         accuracy = format_percent(report.training_accuracy)
         note = f"With the training table's errors, the accuracy would be {accuracy}."
         script = format_script(record.representativeness)
-        self.show_summary(state, report.describe_accuracy(), note, script, report.check)
+        self.show_summary(state, report.describe_accuracy(), note, script, record.value)
 
     def click_features(self, row: int) -> None:
         if self.store.state.has_samples:  # otherwise the card shows the example

@@ -4,7 +4,6 @@ from copy import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from wineclass.core.text import format_percent
@@ -31,6 +30,7 @@ from wineclass.ui.pages.new_samples import (
     list_other_columns,
 )
 from wineclass.ui.report import build_report
+from wineclass.ui.result_tables import sort_by_severity
 from wineclass.ui.scripts import Recorded, format_script, omit_argument, wc
 from wineclass.ui.state import AppState, cache_by
 from wineclass.ui.state.application import (
@@ -105,8 +105,9 @@ class ClaimsView(SamplesView):
         lines = known_rates, *record.notes, review, *meanings, RESIDUAL_NOTE
         self.cards["notes"].show_text("Notes", *filter(None, lines))
         self._draw_plots(record, verifier, settings["plotted_row"])
-        title = "Claims: click one to see its deviations"
-        self.show_results("claims", title, record, np.arange(len(results)), results)
+        title = "Claims, rejected ones first: click one to see its deviations"
+        rows = self._listed_rows = sort_by_severity(record)
+        self.show_results("claims", title, record, rows, results)  # CSV in the file's order
         self.offer_results("claims", results, state, settings)
         self.downloads["report"].offer_file(
             "claims report.html", partial(_create_report, state, record)
@@ -121,10 +122,11 @@ class ClaimsView(SamplesView):
         ]
         note = " ".join(filter(None, notes[:4]))
         decisions, script = describe_decisions(record), format_script(recorded.results)
-        self.show_summary(state, str(decisions), note, script, record.check, decisions.alert)
+        self.show_summary(state, str(decisions), note, script, record, decisions.alert)
 
     def click_claims(self, row: int) -> None:
-        self.update_settings(plotted_row=row)
+        if self.store.state.has_samples:  # otherwise the card shows the example
+            self.update_settings(plotted_row=int(self._listed_rows[row]))
 
     def _draw_plots(self, record: BatchRecord, verifier: ClaimVerifier, row: int) -> None:
         """Plot the clicked sample and its class, or else those of the lowest p-value."""

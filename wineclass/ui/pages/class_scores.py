@@ -3,6 +3,7 @@
 import pandas as pd
 
 from wineclass.core.text import format_percent
+from wineclass.preprocessing.channels import describe_axis
 from wineclass.ui import figures
 from wineclass.ui.form import Form
 from wineclass.ui.formatting import format_rates
@@ -50,6 +51,9 @@ class ClassScoresView(View):
         recorded_ranking = _rank_features(state, progress=self.checkpoint)
         ranking = recorded_ranking.value
         figure = figures.plot_importances.spec(ranking)
+        if "start" in ranking:  # the bands' names lack the unit that the headers may have
+            header = state.data.numeric.features[0]
+            figure["layout"]["xaxis"]["title"]["text"] = describe_axis(header)
         self.cards["importances"].show_chart("Held-out permutation importances", figure, ranking)
         if ranking["low"].iloc[0] > 0:
             sentence += f" It relies most on the {ranking.index.name} “{ranking.index[0]}”."

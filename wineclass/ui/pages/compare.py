@@ -13,11 +13,11 @@ from wineclass.evaluation.comparison import (
 )
 from wineclass.evaluation.plan import choose_repeat_count
 from wineclass.models.methods import Method
+from wineclass.preprocessing.registry import describe_steps
 from wineclass.ui import figures
 from wineclass.ui.form import Form
 from wineclass.ui.formatting import format_score_table, format_suspect_table
 from wineclass.ui.pages.method_choice import get_pin_name, list_methods
-from wineclass.ui.pages.new_samples import record_classification
 from wineclass.ui.report import build_report
 from wineclass.ui.scripts import format_script, record_equivalent, wc
 from wineclass.ui.state import AppState, SampleDraft, TrainingTable
@@ -65,8 +65,7 @@ class CompareView(JobView):
         help = "Of the five-fold cross-validation."
         form.add_number("repeats", "Repeats", (1, 10), help, choose_repeat_count(len(state.data)))
         form.add_choice("score", "Chart", SCORES, "The ranking is always by accuracy.")
-        help = "One HTML file, available when the comparison is complete."
-        self.add_download("report", "Download the report", help)
+        self.add_download("report", "Download the report", "")
 
     def get_job(self, state: AppState, settings: Settings) -> ComparisonJob:
         named = list_methods(state).items()
@@ -124,14 +123,15 @@ class CompareView(JobView):
             )
         notes = list(comparison.notes)
         if state.preprocessing:
-            notes.insert(0, f"The methods follow the steps {' → '.join(state.preprocessing)}.")
+            notes.insert(0, f"The methods follow the steps {describe_steps(state.preprocessing)}.")
         if best_names:
             notes.append(f"The best settings on all rows are: {'; '.join(best_names)}.")
         script = _format_script(state, job, comparison) if is_complete else ""
         self.summary.show_text(shorten(comparison.summary), " ".join(notes), script)
         if is_complete:
-            create_report = partial(_create_report, state, comparison)
-            self.downloads["report"].offer_file("report.html", create_report)
+            self.downloads["report"].offer_file(
+                "comparison report.html", lambda: build_report(comparison).encode()
+            )
 
     def click_suspects(self, row: int) -> None:
         self.store.explain_sample(SampleDraft("training", self._suspect_positions[row]))
@@ -157,8 +157,3 @@ def _format_script(state: AppState, job: ComparisonJob, result: Comparison) -> s
     comparison = record_equivalent(result, wc.compare, state.recorded_data, job.methods, **options)
     comparison = comparison.assign_to("comparison")
     return format_script(comparison.table, comparison.summary)
-
-
-def _create_report(state: AppState, comparison: Comparison) -> bytes:
-    record = record_classification(state).value if state.has_samples else None
-    return build_report(comparison, record).encode()

@@ -86,9 +86,16 @@ class SamplesView(View):
         self._add_controls_upload(form, state)
         add_error_box(form, self.store)
         self.add_view_controls(form, state)
-        if source:
-            help = source.name if rejected else ""  # the summary names any other file
-            form.add_button("remove", "Remove the samples", help, self._remove_samples)
+        if rejected:
+            discard = partial(self.store.update_table, rejected_samples=None)
+            form.add_button("discard", f"Discard {rejected.source.name}", "", discard)
+        elif source:
+            remove = partial(self._remove_source, "samples_source")
+            form.add_button("remove", f"Remove {source.name}", "", remove)
+        for field, removed in table.removed_sources.items():
+            if not getattr(table, field):
+                restore = partial(self._set_source, field, removed)
+                form.add_button(f"undo_{field}", f"Undo removing {removed.name}", "", restore)
         if source and source.is_file:
             is_changed = bool(source.options.keys() & READ_OPTIONS)
             if rejected or form.add_checkbox("options", "Reading options", "", is_changed):
@@ -132,16 +139,18 @@ class SamplesView(View):
             self.draw_samples(state, settings)
             return
         rejected = state.table.rejected_samples
-        invitation = f"{INVITATION} {self.purpose}. The training table is {state.data.name}."
+        kind = "model file" if state.training.source.model else "training table"
+        invitation = f"{INVITATION} {self.purpose}. The {kind} is {state.training.source.name}."
         self.summary.show_text(rejected.message if rejected else invitation, problem=bool(rejected))
         example_card = self.cards[self.table_card]
         first, *others = (card for card in self.cards.values() if card is not example_card)
+        feature = next(iter(state.data.take(slice(1)).raw.numeric.features), "x")
         first.show_text(
             "What the file should hold",
             "It needs one column per feature. Rows that share an id are replicates of one sample, "
             "and a column named “declared” holds the class that each one claims.",
-            "State errors in columns such as Hue_err, or in the cell, as in 12.3 ± 0.2. Write a "
-            "value below a detection limit as <0.05, and leave a missing value empty.",
+            f"State errors in columns such as “{feature}_err”, or in the cell, as in 12.3 ± 0.2. "
+            "Write a value below a detection limit as <0.05, and leave a missing value empty.",
         )
         for card in others:
             card.show_text("No samples yet")
@@ -154,29 +163,22 @@ class SamplesView(View):
         sentence: str,
         note: str,
         script: str,
-        check: BatchCheck | None = None,
+        record: BatchRecord,
         highlight: str = "",
     ) -> None:
         """Show the result, below a banner if the batch or its units make it doubtful."""
-        check = check or check_samples(state)
-        warning = self.describe_doubts(state, check)
+        warning = describe_doubts(state, record)
         if rejected := state.table.rejected_samples:
             note = f"The previous samples are still shown. {sentence}"
             self.summary.show_text(rejected.message, note, script, problem=True, warning=warning)
             return
-        note = note if warning else f"{check.headline} {note}"
+        note = note if warning else f"{record.describe_batch()} {note}"
         self.summary.show_text(sentence, note, script, warning=warning, highlight=highlight)
-
-    def describe_doubts(self, state: AppState, check: BatchCheck) -> str:
-        """Return the failed batch check with its advice, or else the first warning, or ""."""
-        if check.has_failed:
-            return check.describe(verifying=self.title == "Claims")
-        return next(iter(list_sample_warnings(state)), "")
 
     def show_results(
         self, name: str, title: str, record: BatchRecord, rows: np.ndarray, numbers: pd.DataFrame
     ) -> None:
-        """Fill a card with the record's results at the positions `rows`, which are `numbers`."""
+        """Fill a card with the record's results at the positions `rows`; its CSV is `numbers`."""
         cells, severities = format_results(record, rows[:MAX_ROWS])
         self.cards[name].show_table(
             title,
@@ -189,8 +191,8 @@ class SamplesView(View):
 
     def _add_controls_upload(self, form: Form, state: AppState) -> None:
         if source := state.table.controls_source:
-            remove = partial(self.store.update_table, controls_source=None)
-            form.add_button("remove_controls", "Remove the controls", source.name, remove)
+            remove = partial(self._remove_source, "controls_source")
+            form.add_button("remove_controls", f"Remove {source.name}", "The controls.", remove)
         elif state.has_samples:
             help = "Samples of known class."
             form.add_upload("controls", "Upload controls…", help, self._open_controls)
@@ -212,22 +214,23 @@ class SamplesView(View):
 
     def _open_samples(self, source: DataSource) -> None:
         previous = self.store.state
-        self._set_samples(source)
+        self._set_source("samples_source", source)
         try:
             _ = self.store.state.samples
         except InputError as error:
             self.store.state = previous
             self.store.update_table(rejected_samples=reject_file(source, error))
 
-    def _remove_samples(self) -> None:
-        if self.store.state.table.rejected_samples:
-            self.store.update_table(rejected_samples=None)
-        else:
-            self._set_samples(None)
+    def _remove_source(self, field: str) -> None:
+        table = self.store.state.table
+        if source := getattr(table, field):  # a second click finds none
+            self.store.update_table(removed_sources=table.removed_sources | {field: source})
+            self._set_source(field, None)
 
-    def _set_samples(self, source: DataSource | None) -> None:
-        self.store.update_table(samples_source=source, rejected_samples=None)
-        if self.store.state.table.draft.origin == "new":
+    def _set_source(self, field: str, source: DataSource | None) -> None:
+        """Set the `TableState` field "samples_source" or "controls_source"."""
+        self.store.update_table(**{field: source}, rejected_samples=None)
+        if field == "samples_source" and self.store.state.table.draft.origin == "new":
             self.store.update_table(draft=SampleDraft())
 
 
@@ -252,6 +255,11 @@ def find_claim_column(state: AppState, *other_words: str) -> str:
 @cache_by(CONTROLS_KEY, *SAMPLES_KEY)
 def list_sample_warnings(state: AppState) -> list[str]:
     return describe_shifted_features(state.data_with_controls, state.samples)
+
+
+def describe_doubts(state: AppState, record: BatchRecord) -> str:
+    """Return the record's `batch_warning`, or else the first warning on the samples, or ""."""
+    return record.batch_warning or next(iter(list_sample_warnings(state)), "")
 
 
 @cache_by("preprocessing", CONTROLS_KEY, *SAMPLES_KEY)

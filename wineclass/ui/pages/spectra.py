@@ -2,7 +2,7 @@
 
 from wineclass.core.text import format_count, format_percent
 from wineclass.data.summaries import ALL
-from wineclass.preprocessing.registry import STEPS, describe_step, get_step_name
+from wineclass.preprocessing.registry import STEPS, describe_steps, get_step_name
 from wineclass.ui import figures
 from wineclass.ui.figures.features import shade_range
 from wineclass.ui.figures.style import FigureSpec
@@ -49,7 +49,7 @@ class SpectraView(DataPageView):
             if name == "after" and not steps:
                 self.cards[name].show_text("After preprocessing", *_list_step_help())
                 continue
-            title = f"Class means after {_describe_chain(chain)}" if chain else "Class means, raw"
+            title = f"Class means after {describe_steps(chain)}" if chain else "Class means, raw"
             is_input = name == "before" and can_drag
             figure, means = _plot_chain(state, chain, settings["subtract_mean"])
             figure = shade_range(figure, list_ranges(steps) if is_input else None)
@@ -100,7 +100,7 @@ class ComponentsView(DataPageView):
             figure = figures.plot_loadings.spec(components, name)
             self.cards[card].show_chart(f"Loadings of {name}", figure, loadings)
         explained = components.explained_variance[list(dict.fromkeys([x, y]))].sum()
-        steps = f", after {_describe_chain(state.preprocessing)}" if state.preprocessing else ""
+        steps = f", after {describe_steps(state.preprocessing)}" if state.preprocessing else ""
         self.summary.show_text(
             f"The plot shows {format_percent(explained)} of the variance{steps}.",
             "The components ignore the labels. A loading is a feature's weight in a component.",
@@ -130,10 +130,6 @@ def _compute_components(state: AppState, scale: bool) -> Recorded:
     data = _preprocess_table(state, state.preprocessing)
     components = importance.compute_principal_components(data, COMPONENT_COUNT, scale=scale)
     return components.assign_to("components")
-
-
-def _describe_chain(steps: StepNames) -> str:
-    return " → ".join(map(describe_step, steps))
 
 
 def _list_step_help() -> list[str]:

@@ -11,7 +11,7 @@ from wineclass.core.text import format_count, quote_text
 from wineclass.inference.decisions import describe_decisions
 from wineclass.ui import figures
 from wineclass.ui.form import Form
-from wineclass.ui.formatting import VERDICT_MEANINGS, VERDICT_NAMES
+from wineclass.ui.formatting import VERDICT_NAMES
 from wineclass.ui.pages.method_choice import add_method_choice
 from wineclass.ui.pages.new_samples import (
     SamplesView,
@@ -28,6 +28,10 @@ from wineclass.ui.state.application import Settings
 from wineclass.ui.view import NextStep
 
 CLAIMS_NOTE = "A blend can be “clear” too: to test the column {}, open Claims."
+VERDICT_HELP = (
+    "A verdict is clear from a probability of {:g}%, or more for a class whose predictions were "
+    "often wrong, and ambiguous below that. An outlier (“none” in output files) matches no class."
+)
 NO_VERDICT_HELP = (
     "This method assigns a class to every sample, and ignores measurement errors. Only the "
     "Uncertainty method detects outliers and explains its results."
@@ -58,18 +62,15 @@ class VerdictsView(SamplesView):
 
     def draw_samples(self, state: AppState, settings: Settings) -> None:
         samples, per_sample = state.samples, settings.get("per_sample", False)
-        help = [NO_VERDICT_HELP]
-        if state.uses_uncertainty:
-            help = [
-                f"{VERDICT_NAMES[k].capitalize()}: {v[0].lower()}{v[1:]}"
-                for k, v in VERDICT_MEANINGS.items()
-            ]
         early_notes = [*list_sample_warnings(state), *samples.notes]
-        self.cards["notes"].show_text("Notes", *early_notes, *help)  # before the slow part
+        self.cards["notes"].show_text("Notes", *early_notes)  # before the slow part
         recorded = record_classification(state, per_sample, progress=self.checkpoint)
         record, verdicts = recorded.value, recorded.value.results
         accuracy = [record.representativeness.describe_accuracy()] if record.mix else []
-        self.cards["notes"].show_text("Notes", *accuracy, *record.notes, *help)
+        help = NO_VERDICT_HELP
+        if state.uses_uncertainty:
+            help = VERDICT_HELP.format(100 * record.model.classifier.clear_from)
+        self.cards["notes"].show_text("Notes", *accuracy, help, *record.notes)
         figure = figures.verdict_counts.spec(verdicts, record.data.classes)
         figure["layout"]["showlegend"] = state.uses_uncertainty
         self.cards["counts"].show_chart("Samples by predicted class", figure)
@@ -98,7 +99,7 @@ class VerdictsView(SamplesView):
             str(decisions),
             " ".join(filter(None, [*notes, f"{model_note}."])),
             format_script(recorded.check, results, results[column].value_counts()),
-            record.check,
+            record,
             decisions.alert,
         )
 

@@ -66,6 +66,7 @@ class TableState:
     samples_source: DataSource | None = None
     controls_source: DataSource | None = None
     rejected_samples: RejectedFile | None = None
+    removed_sources: dict[str, DataSource] = field(default_factory=dict)  # by field name, for Undo
     error_percent: NonNegative = 0.0
     priors: dict[str, NonNegative] | None = None  # by str(class), default 1; None: class sizes
     estimate_priors: bool = False

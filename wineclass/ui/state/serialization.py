@@ -24,7 +24,9 @@ def encode_state(state: AppState) -> tuple[str, dict[str, Content]]:
         # A Python literal keeps the tuples and integer keys that JSON would change.
         return repr((value.family, value.settings))
 
-    state = replace(state, removed_table=None)  # it may have been removed as confidential
+    # A file may have been removed as confidential.
+    tables = tuple(replace(table, removed_sources={}) for table in state.tables)
+    state = replace(state, tables=tables, removed_table=None)
     return msgspec.json.encode(state, enc_hook=encode_object).decode(), contents
 
 
