@@ -93,6 +93,7 @@ def test_verify_names_suspects_and_takes_decisions():
     IRIS.X.assign(id=[f"f{n}" for n in range(150)], Species=labels).to_csv(
         "training.csv", index=False
     )
+    assert "“f119” (fits “v" in run_command("fit training.csv -o m.wcm --method neighbors").stderr
     command = "verify training.csv new.csv --claim setosa -o out.csv"
     assert "“f119” (fits “v" in run_command(command).stderr
     assert pd.read_csv("out.csv")["accepted"].tolist() == [True, True, False]

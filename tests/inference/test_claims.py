@@ -1,5 +1,6 @@
 import pickle
 import re
+import threading
 from copy import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from scipy import stats
 
 import wineclass as wc
+from wineclass.core.cancellation import Cancelled, cancel_on
 from wineclass.inference.blends import blend_samples
 from wineclass.inference.claims import ClaimVerifier, fit_verifier
 from wineclass.inference.replicates import verify_claims_per_sample
@@ -105,6 +107,22 @@ def test_verify_independent_of_batch_and_refit(verifier):
         copy.verify(samples.take([4, 0]), ["hazel", "olive"]), expected.iloc[[4, 0]]
     )
     assert verifier.verify(samples.take(slice(0)), "olive").columns.equals(expected.columns)
+
+
+def test_verify_can_be_cancelled(verifier):
+    (token := threading.Event()).set()
+    with cancel_on(token), pytest.raises(Cancelled):
+        verifier.verify(make_oils(2, 1), "olive")
+
+
+def test_verify_sorted_blocks_keep_each_row_with_its_claim(verifier):
+    samples = make_oils(60, 1)
+    claims = np.random.default_rng(0).choice([*MEANS, "unknown"], len(samples))
+    results = verifier.verify(samples, claims)
+    assert results["p_value"].isna().tolist() == (claims == "unknown").tolist()
+    for label in MEANS:
+        expected = verifier.compute_p_values(samples.take(claims == label), label)
+        np.testing.assert_allclose(results["p_value"][claims == label], expected)
 
 
 @pytest.mark.slow

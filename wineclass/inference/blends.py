@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, ndtri
 
+from wineclass.core.cancellation import raise_if_cancelled
 from wineclass.core.categories import mask_categories, restore_categories
 from wineclass.core.covariance import Covariance
 from wineclass.core.validation import FloatArray, IndexArray
@@ -176,6 +177,7 @@ class BlendModel:
         ]
         errors, margins = [0.0], [0.0]
         for index in rng.permutation(len(parts))[:MAX_CALIBRATION_PARTS]:
+            raise_if_cancelled()
             models, k, rows = parts[index]
             same_fold = [p.rows.table_indices for p in parts if p.models is models and p.k != k]
             if not same_fold:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from wineclass.core.cancellation import raise_if_cancelled
 from wineclass.core.exceptions import InputError
 from wineclass.core.labels import get_class_index, match_class
 from wineclass.core.text import format_count, quote_text
@@ -215,6 +216,7 @@ class ClaimVerifier:
     def _compute_scores(
         self, models: list[ClassModel], k: int, samples: ScaledSamples, levels: IndexArray
     ) -> Scores:
+        raise_if_cancelled()
         scores = models[k].compute_scores(samples)
         if self._blends:
             scores = scores.append(self._blends.compute_scores(models, k, samples))
