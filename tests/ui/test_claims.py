@@ -51,6 +51,13 @@ def test_rejected_claims_are_listed_first(user, table):
     assert user.get_content("residuals")["title"].startswith("Sample s000 (")
 
 
+def test_note_has_the_expected_number_of_chance_rejections(user, table):
+    user.open_view("New samples", "Claims", alpha=0.1)
+    view = user.upload_file("new.csv", table[:30])
+    assert "rejected by chance: about 3 here, if all are genuine." in view.summary.note
+    assert "rejected by chance." in user.upload_file("two.csv", table[:2]).summary.note
+
+
 def test_samples_with_claims_open_on_claims(user, table):
     assert user.open_page("New samples", method="Linear discriminant").title == "Verdicts"
     assert user.upload_file("validation.csv", table[:2]).title == "Verdicts"

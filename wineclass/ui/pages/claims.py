@@ -114,9 +114,7 @@ class ClaimsView(SamplesView):
         )
         notes = [
             describe_replicates(results),
-            ""
-            if record.check.has_failed
-            else f"{100 * alpha:g}% of genuine samples are rejected by chance.",
+            "" if record.check.has_failed else _describe_chance_rejections(results, alpha),
             known_rates,
             *verifier.list_notes(alpha, record.predicted),
         ]
@@ -251,6 +249,14 @@ def _cross_validate(state: AppState, adulterant: Any, *, progress: Progress) -> 
         random_state=state.seed,
         progress=progress,
     ).assign_to("validation")
+
+
+def _describe_chance_rejections(results: pd.DataFrame, alpha: float) -> str:
+    sentence = f"{100 * alpha:g}% of genuine samples are rejected by chance"
+    expected_count = round(alpha * results["p_value"].count())
+    if expected_count < 1:
+        return f"{sentence}."
+    return f"{sentence}: about {expected_count:,} here, if all are genuine."
 
 
 def _create_report(state: AppState, record: BatchRecord) -> bytes:
