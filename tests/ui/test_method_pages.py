@@ -321,3 +321,11 @@ def test_default_pair_is_not_a_feature_and_its_logarithm(user):
     values = user.open_view("Data", "Overview").form.values
     assert values["x"] == "f0"
     assert values["y"] != "f1"
+
+
+@pytest.mark.slow
+def test_votes_are_not_labelled_as_probabilities(user):
+    user.open_view("Neighbors", "Decision regions")
+    figure = user.get_content("probabilities")["figure"]
+    assert sorted(figure["data"][0]["text"]) == ["0%", "0%", "100%"]
+    assert figure["layout"]["xaxis"]["title"]["text"] == "fraction of the vote"

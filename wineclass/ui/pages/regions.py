@@ -106,17 +106,22 @@ class RegionsView(ClassifierView):
         labels, probabilities = prediction.value
         sentence = f"The sample ★ is predicted as class {labels[0]}"
         title, classes = "The sample's probabilities", pd.Index(model.value.classes, name="class")
+        axis_title = ""  # of bars that are not probabilities
         if probabilities is None:
+            axis_title = "assigned class"
             title, probabilities = "The sample's class", np.array([classes == labels[0]])
         elif model.value.method.family == "neighbors":  # one vote of one is no certainty
-            title = "Fractions of the neighbors' vote"
+            title, axis_title = "Fractions of the neighbors' vote", "fraction of the vote"
             sentence += f" ({format_percent(probabilities.max(), 0)} of the vote)"
         else:
             sentence += f" ({format_probability(probabilities.max())})"
         series = pd.Series(probabilities[0], classes, float, "probability")
-        self.cards["probabilities"].show_chart(
-            title, figures.probability_bars.spec(series), series.to_frame()
-        )
+        bars = figures.probability_bars.spec(series)
+        if axis_title:  # these fractions can be exactly 0 and 1
+            [trace] = bars["data"]
+            trace["text"] = [format_percent(fraction, 0) for fraction in trace["x"]]
+            bars["layout"]["xaxis"]["title"]["text"] = axis_title
+        self.cards["probabilities"].show_chart(title, bars, series.to_frame())
         regions = _assess_grid(state, plane, model, checkpoint=checkpoint)
         figure = figures.plot_regions.spec(regions.value, plane.points, position)
         center = "medians and modes" if state.data.categorical_features else "medians"
