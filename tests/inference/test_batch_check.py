@@ -303,7 +303,9 @@ def test_clear_precision_matches_a_noisy_and_unbalanced_batch(model):
     is_clear = (record.results["verdict"] == "clear").to_numpy()
     precision = np.mean((record.results["predicted"] == batch.y)[is_clear])
     low, high = record.representativeness.clear_precision_interval
-    assert low < precision < high < low + 0.2
+    # The interval is of this batch's rate, so it adds the binomial scatter of the clear verdicts.
+    binomial_width = 2 * 1.96 * np.sqrt(precision * (1 - precision) / is_clear.sum())
+    assert low < precision < high < low + np.hypot(0.2, binomial_width)
     assert_allclose(record.representativeness.clear_precision, precision, atol=0.05)
 
 

@@ -155,7 +155,7 @@ def test_uncertainty_click_changes_only_the_plotted_features(user):
     user.edit_sample("Ash", measured=False)
     expected = user.get_entries()
     expected["Hue"] |= {"value": 0.7, "measured": True}
-    expected["Proline"] |= {"value": 1000, "error": pytest.approx(0, abs=1000)}
+    expected["Proline"] |= {"value": 1000, "error": pytest.approx(0, abs=1000), "is_edited": True}
     user.click_card("regions", x=0.7, y=3.0)
     assert user.get_entries() == expected
 
