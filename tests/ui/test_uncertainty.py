@@ -113,7 +113,8 @@ def test_search_lists_features_of_a_wide_table(user):
         ("ambiguous", [0.7, 0.2, 0.1], "ab", "but it could also be class b (20%).", ""),
         ("ambiguous", [0.7, 0.2, 0.1], "ac", "class b (20%).", "values alone: “c”."),
         ("ambiguous", [0.95, 0.04, 0.01], "a", "were wrong too often.", ""),
-        ("ambiguous", [0.5, 0.25, 0.25], "ab", "so this is the prior.", ""),
+        ("ambiguous", [0.5, 0.25, 0.25], "ab", "so this is about the prior.", ""),
+        ("ambiguous", [0.54, 0.23, 0.23], "ab", "so this is about the prior.", ""),
         ("none", [1, 0, 0], "ab", "matches no class. The nearest is class a.", ""),
     ],
 )

@@ -176,7 +176,7 @@ def format_ambiguity(
     is_possible = classifier.priors_ > 0
     ratios = probabilities[is_possible] / classifier.priors_[is_possible]
     if ratios.max() < MAX_UNINFORMATIVE_RATIO * ratios.min():
-        return "the values favor no class, so this is the prior"
+        return "the values hardly favor any class, so this is about the prior"
     if probabilities[first] < classifier.clear_from:
         runner_up = f"{classifier.classes_[second]} ({format_probability(probabilities[second])})"
         return f"could also be {runner_up}"
