@@ -154,8 +154,8 @@ def choose_experts(
     """Return the settings and their held-out predictions, given those of `predict_held_out`."""
     fractions, is_precise = training.class_fractions, mixture.conditions == PRECISE
     posterior = np.exp(compute_log_posterior(mixture.log_likelihoods, fractions))
-    losses = mixture.weights * compute_log_losses(posterior + MIXTURE_FLOOR, mixture.classes)
-    precise_loss = losses[is_precise].sum()
+    losses = compute_log_losses(posterior + MIXTURE_FLOOR, mixture.classes)
+    precise_loss = (mixture.weights * losses)[is_precise].sum()
     is_nearly_perfect = precise_loss <= max(MIN_TOTAL_LOSS, MIN_MEAN_LOSS * is_precise.sum())
     is_constant = training.scaler.is_constant.all() and training.observed.levels is None
     if is_nearly_perfect or is_constant or len(training) < MIN_ROW_COUNT:
@@ -195,7 +195,9 @@ def choose_experts(
         return TunedSettings(kernel), mixture
     names = tuple(name for name, kept in zip(EXPERTS, is_kept, strict=True) if kept)
     ratios = ratios[:, :, np.append(True, is_kept)]
-    pool, _ = fit_entries(ratios, every_entry)
+    pool, pooled_loss = fit_entries(ratios, every_entry)
+    if pooled_loss >= entry_weights @ losses:  # as for Gaussian classes
+        return TunedSettings(kernel), mixture
     pooled = pool.combine(ratios, condition_weights, fractions)
     logs = _fade_to_mixture(pooled, mixture.log_likelihoods, information_loss, fractions)
     return TunedSettings(kernel, names, pool), mixture._replace(log_likelihoods=logs)
