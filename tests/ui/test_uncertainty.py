@@ -108,7 +108,13 @@ def test_search_lists_features_of_a_wide_table(user):
 @pytest.mark.parametrize(
     ("verdict", "probabilities", "plausible", "reason", "alternatives"),
     [
-        ("clear", [0.95, 0.04, 0.01], "a", "95%.", "Every other class is excluded."),
+        (
+            "clear",
+            [0.95, 0.04, 0.01],
+            "a",
+            "95%.",
+            "These values would be unusual for any other class.",
+        ),
         ("clear", [1, 0, 0], "ac", "over 99.9%.", "not excluded by the values alone: “c”."),
         ("ambiguous", [0.7, 0.2, 0.1], "ab", "but it could also be class b (20%).", ""),
         ("ambiguous", [0.7, 0.2, 0.1], "ac", "class b (20%).", "values alone: “c”."),

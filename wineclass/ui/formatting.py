@@ -202,7 +202,7 @@ def format_alternatives(explanation: Any) -> str:
         return ""
     named = [explanation.predicted]
     if explanation.verdict == "clear" and explanation.plausible == named:
-        return "Every other class is excluded."
+        return "These values would be unusual for any other class."
     named += [explanation.runner_up] if explanation.verdict == "ambiguous" else []
     if not (others := [label for label in explanation.plausible if label not in named]):
         return ""
