@@ -147,13 +147,13 @@ def test_classify_warns_of_a_shifted_feature_before_the_results():
 def test_classify_estimates_priors_and_selects_like_the_library():
     training = wc.read_table("training.csv")
     wc.disturb(training.take(slice(40, 140)), training.X.std()).X.assign(ra=1.25).to_csv("many.csv")
-    options = "--error 20% --priors estimate --select <b> --purity 0.8 --keep ra -o out.parquet"
+    options = "--error 20% --priors estimate --select <b> --purity 0.75 --keep ra -o out.parquet"
     result = classify(f"training.csv many.csv {options}")
     assert "Estimated fraction of '<b>'" in result.stderr
     model = wc.fit_model(wc.Method("uncertainty"), training)
     samples = wc.with_errors(wc.read_samples("many.csv", model), "20%")
     expected = model.with_priors(wc.estimate_class_mix(model, samples).priors).assess(samples)
-    mask = (selection := wc.select_by_purity(model, samples, "<b>", 0.8)).mask
+    mask = (selection := wc.select_by_purity(model, samples, "<b>", 0.75)).mask
     output = pd.read_parquet("out.parquet")
     assert output["p_01"].tolist() == pytest.approx(expected["p_01"].tolist())
     assert output["selected"].tolist() == mask.tolist()

@@ -85,8 +85,9 @@ def return_to_view(action):
 def capture_screen(user):
     """Return all that the visible view shows, except measured times."""
     view, screen = user.view, {}
+    undo_buttons = [field for name, field in view.form.fields.items() if name.startswith("undo")]
     for field in (*user.app.header.children, *view.form.children):
-        if field is not view.form.fields.get("undo"):  # a removed table is never stored
+        if field not in undo_buttons:  # a removed table is never stored
             screen[len(screen)] = dict(field.properties)
     for name, card in view.cards.items():
         if name == "editor":
