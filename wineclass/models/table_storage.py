@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from wineclass.core.categories import replace_columns
 from wineclass.core.exceptions import InputError
 from wineclass.core.state import Shape, read_array, read_indices
 from wineclass.data.dataset import Dataset
@@ -110,12 +111,9 @@ def encode_measurements(data: Dataset, arrays: Arrays, directory: str) -> schema
     """Return the description of the features, and add the values, errors and limits."""
     X, errors, limits, covariances = data.measurements
     categories = [(name, X[name].cat.categories.tolist()) for name in data.categorical_features]
-    if categories:
-        X = X.copy()
-        for name, _ in categories:
-            X[name] = X[name].cat.codes.where(X[name].notna().to_numpy())
+    codes = {name: X[name].cat.codes.where(X[name].notna().to_numpy()) for name, _ in categories}
     parts = {
-        "values": X.to_numpy(float),
+        "values": replace_columns(X, codes).to_numpy(float),
         "errors": errors,
         "limits": limits,
         "error_covariances": covariances,

@@ -141,11 +141,11 @@ def _format_title(record: BatchRecord) -> str:
 
 def _render_decision(record: BatchRecord, accuracy: str) -> str:
     """Return what the page's summary says: any doubt about the batch, and the decision."""
-    counts, alert = describe_decisions(record)
+    decisions = describe_decisions(record)
     if selection := record.describe_selection():
-        decision, details = render_headline(selection), [f"{counts} {alert}".strip()]
+        decision, details = render_headline(selection), [str(decisions)]
     else:
-        decision, details = render_headline(counts, alert), []
+        decision, details = render_headline(*decisions), []
     details += ["" if record.batch_warning else record.describe_batch(), accuracy]
     warning = render_warning(record.batch_warning) if record.batch_warning else ""
     return decision + warning + render_paragraphs(" ".join(filter(None, details)))
@@ -302,9 +302,8 @@ def _render_measured_values(record: BatchRecord) -> str:
     assert record.results is not None
     raw = record.samples.raw.select(record.data.input_features)
     footer = ""
-    if record.sample_count > min(
-        len(raw), MAX_RECORDED_ROWS
-    ):  # list those of the results, if known
+    if record.sample_count > min(len(raw), MAX_RECORDED_ROWS):
+        # The excerpt starts with the samples that the table of results lists.
         is_listed = raw.X.index.isin(record.results.index[_order_rows(record)])
         raw = raw.take(np.argsort(~is_listed, kind="stable")[:EXCERPT_ROWS])
         footer = render_paragraphs(f"An excerpt: {len(raw):,} of {record.sample_count:,} rows.")
