@@ -110,7 +110,7 @@ class UncertaintyClassifier(ClassifierMixin, BaseEstimator):
         "noisy" and "missing" values. Each column sums to 1.
     clear_thresholds_ : Series of shape (n_classes,)
         The probability from which a precise sample's verdict is "clear", by predicted class.
-    feature_ranking_ : ndarray of shape (n_features,)
+    feature_ranking_ : ndarray of shape (n_numeric_features,)
         The numeric features' indices, the most discriminative first.
     notes_ : list of str
         Warnings about the training table, as sentences.

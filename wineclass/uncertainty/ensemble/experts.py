@@ -173,9 +173,8 @@ class ExpertSet:
         """Return shape (n_samples, n_classes, n_experts), given the mixture's `posterior`."""
         probabilities = np.zeros((*posterior.shape, len(self._experts)))
         imprecision = samples.measured_variances @ self._precision_diagonal
-        fractions = np.interp(
-            imprecision, PRECISE_RANGE, [0, 1]
-        )  # so that the result is continuous
+        # The posterior's weight rises over the range, so that the result is continuous.
+        fractions = np.interp(imprecision, PRECISE_RANGE, [0, 1])
         if samples.levels is not None:
             fractions[(samples.levels == UNKNOWN_LEVEL).any(axis=1)] = 1
         width = samples.values.shape[1] + len(self._training.level_columns)
@@ -191,7 +190,7 @@ class ExpertSet:
     def _average_over_errors(self, samples: ScaledSamples) -> FloatArray:
         """Serve precise samples. Only trees get draws: a split may be closer than an error."""
         X = self._encode(samples.values, samples.levels)
-        if not samples.variances.any():
+        if not samples.variances.any() or all(expert.is_smooth for expert in self._experts):
             return self._predict(X, None)
         strata, rows = np.indices((DRAW_COUNT, len(X))).reshape(2, -1)
         values = samples.values[rows] - self._sampler.draw_errors(samples, strata, rows)
