@@ -59,6 +59,16 @@ class VisitorKernelManager(AsyncMappingKernelManager):
         if kernel_id in self and not self.get_kernel(kernel_id).shutting_down:
             await super().shutdown_kernel(kernel_id, *args, **kwargs)
 
+    async def close(self) -> None:
+        """Shut down every kernel, including one that is starting, and start no more."""
+        await self._start_lock.acquire()  # never released
+        # The spare has no state to clean up, and may be too busy importing to answer a request.
+        shutdowns = [
+            self.shutdown_kernel(kernel_id, now=kernel_id == self._spare_id)
+            for kernel_id in self.list_kernel_ids()
+        ]
+        await asyncio.gather(*shutdowns, return_exceptions=True)
+
     def remove_kernel(self, kernel_id: str) -> Any:
         self._last_seen.pop(kernel_id, None)  # also called for a kernel that has died
         return super().remove_kernel(kernel_id)

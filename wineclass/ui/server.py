@@ -164,11 +164,9 @@ def _announce_server(server: Voila, ticket: str | None) -> None:
 
 
 async def _exit_process(server: Voila) -> None:
-    """Shut down the kernels and exit, without Voila's wait for those that are starting."""
-    logging.disable()  # a page that is being rendered would log the loss of its kernel
-    manager = server.kernel_manager
-    shutdowns = map(manager.shutdown_kernel, manager.list_kernel_ids())
-    await asyncio.gather(*shutdowns, return_exceptions=True)
+    """Shut down the kernels and exit, without waiting for the pages that are being rendered."""
+    logging.disable()  # such a page would log the loss of its kernel
+    await server.kernel_manager.close()
     shutil.rmtree(server.connection_dir, ignore_errors=True)
     try:
         click.echo("wineclass has stopped.")
