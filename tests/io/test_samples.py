@@ -173,6 +173,12 @@ def test_read_samples_keeps_text_columns_exactly(reference):
     assert (data.X.index.name, data.units["ra"]) == ("row", "deg")
 
 
+@pytest.mark.parametrize("cell", ["<3", "≥3", "3 U", "BDL (3)", "OVER (3)"])
+def test_read_samples_keeps_limits_in_kept_columns(reference, cell):
+    data = read_text(f"id,Iron\nA,{cell}\nB,1.5", reference.select(["Iron"]), keep=["Iron"])
+    assert data.extra_columns["Iron"].tolist() == [cell, "1.5"]
+
+
 def test_read_samples_keeps_stored_types(reference, tmp_path):
     kept = {
         "big": pa.array([2**64 - 1, None], pa.uint64()),

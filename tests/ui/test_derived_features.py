@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import wineclass as wc
 from tests.ui.user import make_table
 
 
@@ -100,3 +101,15 @@ def test_feature_without_values_is_refused(user, expression):
     user.click_button("add")
     assert "has no value in any row" in user.app.alert.text
     assert user.state.training.derived_features == ()
+
+
+@pytest.mark.parametrize("errors", [{}, {"f0_err": 0.3}])
+def test_preview_reads_back_with_its_limits(user, errors):
+    table = make_table(30, 3).astype({"f0": object}).assign(**errors)
+    table.loc[:1, "f0"] = ["<3", ">25"]
+    user.upload_table(table)
+    for definition, name, expected in ("", "f0", [3, 25]), ("d = 2 * f0", "d", [6, 50]):
+        view = user.open_view("Your table", "Derived features", definition=definition)
+        saved = wc.read_table(user.download_file(view.cards["preview"], event="csv"), label=False)
+        assert saved.X[name].tolist()[:2] == expected
+        assert saved.limits[name].tolist()[:3] == [-1, 1, 0]

@@ -308,3 +308,17 @@ def test_priors_and_method_menus_show_the_priors_in_use(user, table):
     user.set_controls(has_priors=True)
     np.testing.assert_allclose(user.state.model.classifier.priors_, 1 / 3)
     assert user.get_selected_label("method") == "Uncertainty"
+
+
+def test_template_reads_back_with_its_limits(user):
+    table = make_table(30).astype({"f0": object, "f1": object})
+    table.loc[:2, "f0"], table.loc[1, "f1"] = ["<3", None, 19.123456789], ">25.5"
+    user.upload_table(table)
+    user.edit_column("f0", "log scale", True)
+    card = user.open_page("New samples").cards["verdicts"]
+    rows = user.get_content("verdicts")["table"]["rows"]
+    assert [row[1] for row in rows] == ["<3", "", "19.12"]
+    samples = wc.read_samples(user.download_file(card, event="csv"), user.state.data).raw
+    np.testing.assert_array_equal(samples.X["f0"], [3, np.nan, 19.123456789])
+    assert samples.X["f1"].iloc[1] == 25.5
+    assert samples.limits[["f0", "f1"]].to_numpy().tolist() == [[-1, 0], [0, 1], [0, 0]]

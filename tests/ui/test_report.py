@@ -13,7 +13,7 @@ import wineclass as wc
 from tests.ui.user import make_table
 from wineclass.core.text import format_percent
 from wineclass.inference.batch import create_record
-from wineclass.ui.report import build_report
+from wineclass.ui.report import _get_checksum, build_report
 from wineclass.ui.report_html import render_table
 
 
@@ -94,3 +94,10 @@ def test_format_percent_reaches_the_ends_only_at_0_and_1(digits):
         number = float(format_percent(fraction, digits).split()[-1][:-1])
         assert 0 < number < 100
         assert abs(number - 100 * fraction) <= max(0.5 * 10**-digits, 0.01) + 1e-9
+
+
+def test_report_checksum_distinguishes_a_limit_from_a_value():
+    X, y = {"Pb": [3.0, 4.0]}, pd.Series(["a", "b"], name="y")
+    digest = hashlib.sha256(b",Pb,y\n0,<3,a\n1,4.0,b\n").hexdigest()
+    assert _get_checksum(wc.Dataset(X, y, limits=[[-1], [0]])).startswith(digest)
+    assert not _get_checksum(wc.Dataset(X, y)).startswith(digest)

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import entropy
 
+from wineclass.core.categories import replace_columns
 from wineclass.core.text import format_names, format_percent
+from wineclass.data.dataset import Dataset
 from wineclass.evaluation.scores import compute_accuracy_interval
 from wineclass.uncertainty.verdicts.conformal import MIN_SPECIMENS
 
@@ -62,6 +64,26 @@ def format_cells(table: pd.DataFrame, unformatted_types: tuple[type, ...] = ()) 
                 [c if isinstance(c, unformatted_types) else format_cell(c) for c in cells]
             )
     return [list(row) for row in zip(*columns, strict=True)]
+
+
+def format_limit(value: float, limit: int) -> str:
+    """Return an upper (`limit` -1) or lower (+1) limit as the reader parses it, such as <0.05."""
+    return f"{'<' if limit < 0 else '>'}{value:.7g}"
+
+
+def mark_limits(data: Dataset) -> pd.DataFrame:
+    """Return `data.X` with each limit as text, for a table that is shown or written."""
+    if data.limits is None:
+        return data.X
+    columns = {
+        name: [
+            format_limit(value, limit) if limit and pd.notna(value) else value
+            for value, limit in zip(data.X[name], limits, strict=True)
+        ]
+        for name, limits in data.limits.items()
+        if limits.any()
+    }
+    return replace_columns(data.X, columns)
 
 
 def select_first_rows(table: pd.DataFrame, row_count: int) -> pd.DataFrame:

@@ -36,8 +36,10 @@ from wineclass.ui.figures.style import append_unit, build_axis, build_line, buil
 from wineclass.ui.formatting import (
     FINDING_MEANINGS,
     format_fraction_table,
+    format_limit,
     format_score_table,
     format_suspect_table,
+    mark_limits,
 )
 from wineclass.ui.report_claims import (
     list_verification_facts,
@@ -236,7 +238,7 @@ def _list_facts(data: Dataset, record: BatchRecord | None) -> dict[str, str]:
 def _get_checksum(data: Dataset) -> str:
     if data.reading:
         return data.reading.sha256
-    as_text = pd.concat([data.raw.X, data.y], axis=1).to_csv(lineterminator="\n")
+    as_text = pd.concat([mark_limits(data.raw), data.y], axis=1).to_csv(lineterminator="\n")
     return f"{hashlib.sha256(as_text.encode()).hexdigest()} (of the values and labels as CSV)"
 
 
@@ -343,7 +345,7 @@ def _format_measurement(value: float | str, error: float, limit: int) -> str:
     if np.isnan(value):
         return "missing"
     if limit:
-        return f"{'<' if limit < 0 else '>'}{value:.7g}"
+        return format_limit(value, limit)
     return f"{value:.7g}" if np.isnan(error) else f"{value:.7g}\N{NO-BREAK SPACE}±{error:.2g}"
 
 

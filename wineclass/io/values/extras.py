@@ -48,7 +48,9 @@ def convert_column(column: Column, data_type: pa.DataType) -> ExtensionArray:
 def _find_unfit_cells(column: Column, data_type: pa.DataType) -> np.ndarray:
     is_filled = column.keys.is_valid().to_numpy()
     if data_type == FLOAT:
-        loses_text = match_cells(column.text, r"^0\d|^-?\d{16,}$|[<>≤≥±%]|\+/?-")
+        loses_text = match_cells(column.text, r"^0\d|^-?\d{16,}$|[±%]|\+/?-")
+        if (limits := column.numbers.limits) is not None:
+            loses_text = loses_text | (limits != 0)
         return is_filled & (np.isnan(column.numbers.values) | loses_text)
     fits = pc.or_(pc.less(pc.utf8_length(column.text), 19), pc.less(column.text, str(2**63)))
     return is_filled & ~(match_cells(column.text, _INTEGER) & fits.fill_null(False).to_numpy())

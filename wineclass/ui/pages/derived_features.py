@@ -16,7 +16,7 @@ from wineclass.data.expressions import (
 )
 from wineclass.ui import figures
 from wineclass.ui.form import Form
-from wineclass.ui.formatting import format_cell
+from wineclass.ui.formatting import format_cell, mark_limits
 from wineclass.ui.messages import format_error
 from wineclass.ui.scripts import format_script
 from wineclass.ui.state import AppState, TrainingTable
@@ -88,7 +88,7 @@ class DerivedFeaturesView(View):
                     f"{format_count(missing_count, 'row')}. Add it to use it."
                 )
         shown = table.take(slice(PREVIEW_ROWS)).select(names[::-1] or table.features[:10])
-        preview = shown.X
+        preview = mark_limits(shown)
         if shown.errors is not None:
             preview = preview.map(format_cell)
             preview += shown.errors.map(lambda e: f" ± {e:.2g}" if e > 0 else "").to_numpy()

@@ -18,6 +18,7 @@ from wineclass.io.values.extras import MISSING_VALUES_COLUMN
 from wineclass.io.writing import encode_frame
 from wineclass.models.screening import describe_shifted_features
 from wineclass.ui.form import Form
+from wineclass.ui.formatting import mark_limits
 from wineclass.ui.pages.decision_controls import add_error_box
 from wineclass.ui.pages.examples import add_example_batch_controls
 from wineclass.ui.pages.read_options import add_error_unit_menus, add_read_options, reject_file
@@ -154,7 +155,7 @@ class SamplesView(View):
         )
         for card in others:
             card.show_text("No samples yet")
-        example = state.data.take(slice(3)).raw.X[state.data.input_features]
+        example = mark_limits(state.data.take(slice(3)).raw)[state.data.input_features]
         example_card.show_table("An example (download the CSV as a template)", example)
 
     def show_summary(
