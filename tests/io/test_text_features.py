@@ -115,3 +115,64 @@ def test_the_command_line_takes_text_columns(tmp_path, options):
     assert (
         "sex (categorical)" in CliRunner().invoke(cli.main, ["inspect", str(path), *options]).output
     )
+
+
+def make_coded_table():
+    return make_table()[["mass", "class"]].assign(site=[1, 2, 3, 10] * 30)
+
+
+def test_role_categorical_makes_codes_levels():
+    content = encode_table(make_coded_table())
+    assert not wc.read_table(content, roles={"site": "feature"}).categorical_features
+    data = wc.read_table(content, roles={"SITE": "categorical"})
+    assert data.X["site"].tolist() == ["1", "2", "3", "10"] * 30
+    assert data.reading.get_columns("feature") == ["mass", "site"]
+    assert data.reading.categorical_features == ["site"]
+    with pytest.raises(wc.InputError, match=r"“mass” has 1\d\d different values"):
+        wc.read_table(content, roles={"mass": "categorical"})
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1", "1.0", '"1"', "1.000e+00", "2.00", "-99.0"], ["1", "1", "1", "1", "2", ""]),
+        (["1", "1,0", "2,0", "", "0,0", "?"], ["1", "1", "2", "", "0", ""]),
+        (["1.1", "1.10", "01", "1", "1e1", "10"], ["1.1", "1.10", "01", "1", "1e1", "10"]),
+        (["1", "1,000", "1000", "0.5", "1", "1"], ["1", "1000", "1000", "0.5", "1", "1"]),
+    ],
+)
+def test_spellings_of_an_integer_code_are_one_level(cells, expected):
+    content = "id;code;mass\n" + "".join(f"s{i};{c};{i}\n" for i, c in enumerate(cells * 5))
+    data = wc.read_table(content.encode(), label=False, roles={"code": "categorical"})
+    for table in data, wc.read_samples(content.encode(), data):
+        assert table.X["code"].astype(object).fillna("").tolist() == expected * 5
+
+
+def test_samples_match_a_training_level_that_has_a_decimal_mark():
+    training = wc.Dataset({"dose": pd.Categorical(["1.0", "high"]), "mass": [3.5, 4.5]})
+    assert wc.read_samples(b"dose,mass\n1.0,4.0", training).X["dose"].tolist() == ["1.0"]
+
+
+@pytest.mark.slow
+def test_codes_stay_categorical_in_a_model_file_and_its_samples(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = make_coded_table()
+    table.loc[table["class"] == "Emperor", "site"] = 2
+    table.to_csv("known.csv", index=False)
+    samples = pd.DataFrame({"mass": 4.0, "site": [1, 2, 7, None]})  # written as 1.0
+    samples.to_csv("new.csv", index=False)
+    samples.to_parquet("new.parquet")
+    X = table[["mass", "site"]].astype({"site": "category"})
+    expected = wc.UncertaintyClassifier().fit(X, table["class"]).predict_proba(samples)
+    assert expected[1, 2] > 2 * expected[0, 2]
+
+    def run_command(line):
+        result = CliRunner().invoke(cli.main, line.split())
+        assert result.exit_code == 0, result.output
+
+    run_command("fit known.csv --categorical site --method uncertainty -o model.wcm")
+    for inputs in "known.csv new.csv --categorical site", "model.wcm new.csv", "model.wcm new.parquet":
+        run_command(f"classify {inputs} -o out.csv")
+        results = pd.read_csv("out.csv", keep_default_na=False)
+        np.testing.assert_allclose(results.filter(regex="^p_"), expected, atol=1e-5)
+        assert results["missing_values"].tolist() == ["", "", "site", "site"]

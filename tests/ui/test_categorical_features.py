@@ -29,6 +29,19 @@ def test_one_checkbox_uses_the_text_columns(script_user):
     assert not user.state.data.categorical_features
 
 
+def test_role_menu_makes_codes_categorical_and_numeric_again(script_user):
+    user = script_user
+    user.upload_table(make_table(60).assign(pain=[1, 2, 3, 4] * 15))
+    user.edit_column("pain", "log scale", True)
+    user.edit_column("pain", "role", "categorical")
+    row = user.get_numbers("columns").set_index("column").loc["pain"]
+    assert (row["role"], row["values"]) == ("categorical", "1, 2, 3, 4")
+    assert user.run_script()[0]["data"].categorical_features == ["pain"]
+    assert user.reload().state.data.categorical_features == ["pain"]
+    user.edit_column("pain", "role", "feature")
+    assert user.state.data.raw.X["pain"].tolist() == [1, 2, 3, 4] * 15
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("has_numbers", [True, False])
 def test_every_view_works_or_says_that_it_needs_numbers(script_user, monkeypatch, has_numbers):

@@ -12,6 +12,7 @@ POSITIVE_NUMBER = click.FloatRange(0, min_open=True)
 ROLE_OPTIONS = {  # flag: role, help
     "--id": ("id", "The column that names the samples."),
     "--feature": ("feature", "A column to use as a feature. Text becomes categorical."),
+    "--categorical": ("categorical", "A column of codes to use as a categorical feature."),
     "--error-column": ("error", "A column of errors for the feature to its left."),
     "--weight": ("weight", "The column of training weights."),
     "--ignore": ("ignored", "A column to leave out."),

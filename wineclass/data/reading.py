@@ -6,7 +6,18 @@ from pathlib import Path
 
 from wineclass.core.text import format_count, replace_unprintable
 
-ROLES = ("label", "id", "group", "feature", "error", "limit", "correlation", "weight", "ignored")
+ROLES = (
+    "label",
+    "id",
+    "group",
+    "feature",
+    "categorical",  # only as a setting: a Reading lists such a column as a feature
+    "error",
+    "limit",
+    "correlation",
+    "weight",
+    "ignored",
+)
 RELATIVE = "relative"
 RELATIVE_PERCENT = "relative %"
 MAX_LISTED_COLUMNS = 60
@@ -91,7 +102,7 @@ class Reading:
     axis_unit : str
         The unit of a spectrum's positions, if its file states one.
     categorical_features : list of str
-        The columns with the role "feature" that hold levels, and not numbers.
+        The columns with the role "feature" that hold levels, and not measurements.
     text_columns : list of str
         The columns that ``text_features=True`` takes, whether or not it was given.
 

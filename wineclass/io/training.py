@@ -44,7 +44,8 @@ def read_table(
         The column of classes, or False if the table has none.
     roles : mapping of str to str, default=None
         A role from `wineclass.io.ROLES` for any column whose detected role is wrong. A column of
-        text with the role "feature" becomes a categorical feature.
+        text with the role "feature" becomes a categorical feature, and so does a column of
+        numeric codes with the role "categorical".
     group : str or int, default=None
         The column that names the specimen. Rows that share it are replicates.
     error_columns : mapping of str to ErrorColumn, default=None

@@ -43,7 +43,8 @@ class RoleSettings:
                 raise InputError(
                     f"{quote_text(role)} is not a role; choose from {format_names(ROLES, 20)}."
                 )
-            roles[matching.find_column(column, columns)] = role
+            name = matching.find_column(column, columns)
+            roles[name] = "feature" if role == "categorical" else role
         roles = dict.fromkeys(self.resolve_error_columns(columns), "error") | roles
         for role, choice in (("group", self.group), ("label", self.label)):
             if choice is not None and choice is not False:
@@ -55,6 +56,11 @@ class RoleSettings:
         if self.coverage_factor is not None:
             check_coverage_factor(self.coverage_factor)
         return roles
+
+    def resolve_categorical_columns(self, columns: Sequence[str]) -> set[str]:
+        """Return the columns with the role "categorical", which `resolve_roles` makes features."""
+        roles = (self.roles or {}).items()
+        return {matching.find_column(n, columns) for n, role in roles if role == "categorical"}
 
     def resolve_kept_columns(self, columns: Sequence[str]) -> list[str]:
         """Return `keep` under the file's own column names."""
@@ -172,7 +178,8 @@ def assign_roles(
     _check_wide_layout([c for c in columns.values() if c.name not in stated], roles)
     error_columns = settings.resolve_error_columns(table.names)
     features = (column for name, column in columns.items() if roles[name] == "feature")
-    categorical = list(filter(text_features.is_categorical, features))
+    coded = settings.resolve_categorical_columns(table.names)
+    categorical = [c for c in features if c.name in coded or text_features.is_categorical(c)]
     text_features.note_leaks(categorical, label, notes)
     names = [column.name for column in categorical]
     assigned = pair_columns(roles, companions, correlations, stated, error_columns, names)

@@ -2,12 +2,16 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from wineclass.core.categories import CategoryLevels, build_categorical
+from wineclass.core.categories import CategoryLevels, build_categorical, normalize_spelling
 from wineclass.core.text import format_names, quote_text
 from wineclass.io.cells.columns import Column
 from wineclass.io.cells.notes import Notes
+from wineclass.io.cells.numbers import match_cells, parse_numbers
 from wineclass.io.values.labels import find_missing_spellings, read_spellings
+
+_CODE_WITH_MARK = r"^-?(0|[1-9]\d*)[.,][\d.,]*([eE][+-]?\d+)?$"  # 007 stays text, as in a label
 
 
 def read_levels(
@@ -33,6 +37,7 @@ def read_levels(
         rows = column.row_numbers[indices == index]
         notes.add_rows(f"{subject} treated as missing", rows, column.name)
         spellings[index] = ""
+    spellings = _normalize_codes(spellings, column.decimal, known_levels or ())
     values = pd.Series(build_categorical(indices, spellings), name=column.name)
     if known_levels is not None:
         aligned = CategoryLevels({column.name: known_levels}).align(values)
@@ -48,3 +53,14 @@ def read_levels(
                 f" {quote_text(level)}."
             )
     return merged
+
+
+def _normalize_codes(spellings: list[str], decimal: str, levels: tuple[str, ...]) -> list[str]:
+    """Return `spellings` with 1 for 1.0, as a program writes a code in a column that has gaps."""
+    cells = pa.chunked_array([spellings], pa.string())
+    numbers = parse_numbers(cells, decimal).values
+    is_code = match_cells(cells, _CODE_WITH_MARK) & (numbers == numbers.round())
+    return [
+        normalize_spelling(number) if is_integer and text not in levels else text
+        for text, number, is_integer in zip(spellings, numbers, is_code, strict=True)
+    ]

@@ -319,6 +319,7 @@ def _describe_columns(training: TrainingTable) -> pd.DataFrame:
     roles = reading.roles if reading else dict.fromkeys(table.features, "feature")
     derived = {name: "derived" for name, _ in training.derived_features}
     missing, levels = X.isna().sum().to_dict(), table.categories.levels
+    roles = roles | dict.fromkeys(levels, "categorical")
     ranges = _format_ranges(table.numeric)
     rows = []
     for name, role in (roles | derived).items():
