@@ -171,7 +171,8 @@ def test_codes_stay_categorical_in_a_model_file_and_its_samples(tmp_path, monkey
         assert result.exit_code == 0, result.output
 
     run_command("fit known.csv --categorical site --method uncertainty -o model.wcm")
-    for inputs in "known.csv new.csv --categorical site", "model.wcm new.csv", "model.wcm new.parquet":
+    from_table = "known.csv new.csv --categorical site"
+    for inputs in from_table, "model.wcm new.csv", "model.wcm new.parquet":
         run_command(f"classify {inputs} -o out.csv")
         results = pd.read_csv("out.csv", keep_default_na=False)
         np.testing.assert_allclose(results.filter(regex="^p_"), expected, atol=1e-5)
