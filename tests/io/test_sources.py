@@ -71,3 +71,19 @@ def test_read_table_names_other_zip_formats(read, name, cause):
 def test_read_table_content_overrides_suffix(read, oils, name):
     for content in (oils.to_csv(index=False), oils.to_parquet()):
         np.testing.assert_array_equal(read(content, name=name).X, oils.iloc[:, 2:])
+
+
+def test_file_name_is_placed_by_the_error_type_not_the_wording(read):
+    with pytest.raises(InputError, match=r"^t\.csv is empty; save"):
+        read(b"")
+    for cause in "it rained.", "t.csv rained.":
+        file = sources.File(b"a,b\n1,2\n", "t.csv")
+        with pytest.raises(InputError) as raised, file.open_table(sources.Options()):
+            raise InputError(cause)
+        assert raised.value.cause == f"t.csv: {cause}"
+
+
+def test_error_in_an_archived_spectrum_names_both_files(read):
+    spectrum = "\n".join(f"{1000 + index},{index / 7}" for index in range(30))
+    with pytest.raises(InputError, match=r"^t\.zip: in “b\.spc”, it is "):
+        read(make_zip({"a.txt": spectrum, "b.spc": b"\0" * 600}), name="t.zip")

@@ -1,5 +1,6 @@
 import io
 import threading
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -322,3 +323,14 @@ def test_template_reads_back_with_its_limits(user):
     np.testing.assert_array_equal(samples.X["f0"], [3, np.nan, 19.123456789])
     assert samples.X["f1"].iloc[1] == 25.5
     assert samples.limits[["f0", "f1"]].to_numpy().tolist() == [[-1, 0], [0, 1], [0, 0]]
+
+
+@pytest.mark.slow
+def test_only_the_invitation_is_replaced_while_samples_are_classified(user, table):
+    summary = user.open_page("New samples").summary
+    with mock.patch.object(summary, "show_text", wraps=summary.show_text) as show_text:
+        user.upload_file("new.csv", get_samples(table))
+        user.set_controls(error_percent=2)
+    sentences = [call.args[0] for call in show_text.call_args_list]
+    assert sentences.index("Working on new.csv…") == 0
+    assert sentences.count("Working on new.csv…") == 1

@@ -160,3 +160,17 @@ def test_lesson_sample_shows_the_plain_formulas_overconfidence(user):
     user.set_controls(sample=indices["97 (class 2)"])
     highest = user.get_numbers("probabilities").max()
     assert highest["probability"] < 0.9 < 0.999 < highest["plain"]
+
+
+@pytest.mark.slow
+def test_highlight_and_tooltip_follow_the_explanation_not_the_wording(user):
+    table = make_table(60).assign(id=[f"{index} of the doubt" for index in range(60)])
+    user.upload_table(table)
+    summary = user.open_page("Uncertainty", size=3.0).summary
+    assert "would help most" in summary.note
+    assert (summary.highlight, summary.tooltip.split()[-1]) == ("", "bits.")
+    user.set_controls(size=0.1)
+    summary = user.edit_sample("f0", value=500.0).summary
+    assert "of the doubt" in summary.note  # in the sample's id
+    assert (summary.highlight, summary.tooltip) == ("Outlier: the sample matches no class.", "")
+    assert summary.sentence.startswith(summary.highlight)

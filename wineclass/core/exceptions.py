@@ -79,3 +79,17 @@ class InputError(ValueError):
         if option_name is None or not self.hint:
             return self.cause
         return f"{self.cause} {self.hint.replace('{option}', option_name)}"
+
+
+class FileError(InputError):
+    """An InputError whose subject is the file being read, such as ``FileError("is empty.")``.
+
+    The code that knows the file's name assigns it to `subject`.
+    """
+
+    subject = "it"
+
+    @property
+    def cause(self) -> str:
+        """The message without the hint."""
+        return f"{self.subject} {self.args[0]}"

@@ -14,7 +14,7 @@ from wineclass.inference.claims import ClaimVerifier
 from wineclass.inference.label_shift import ClassMix, format_estimate
 from wineclass.inference.model_file import load_model
 from wineclass.inference.replicates import combine_replicates
-from wineclass.inference.representativeness import MISSINGNESS_ADVICE, Representativeness
+from wineclass.inference.representativeness import Representativeness
 from wineclass.inference.selection import Selection
 from wineclass.io import Source, read_table
 from wineclass.models.model import Model
@@ -81,8 +81,7 @@ class BatchRecord:
         if self.check and self.check.has_failed:
             return self.check.describe(verifying=bool(self.verifier))
         # The check allows for missing values, which a model with `use_missingness` does not.
-        warnings = self.representativeness.warnings if self.representativeness else []
-        return next((text for text in warnings if text.endswith(MISSINGNESS_ADVICE)), "")
+        return self.representativeness.missingness_warning if self.representativeness else ""
 
     def describe_batch(self) -> str:
         """Return `batch_warning`, or else the finding of the batch check."""

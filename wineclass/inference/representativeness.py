@@ -67,6 +67,8 @@ class Representativeness:
         The rows that were compared, with the model's features.
     training_weights : ndarray of shape (n_training_rows,)
         The weights that give `training` the samples' class mix.
+    missingness_warning : str
+        The entry of `warnings` on missing values that bias a model with `use_missingness`, or "".
     """
 
     check: BatchCheck
@@ -80,6 +82,7 @@ class Representativeness:
     training: Dataset = field(repr=False)
     samples: Dataset = field(repr=False)
     training_weights: FloatArray = field(repr=False)
+    missingness_warning: str = field(repr=False)
 
     def __str__(self) -> str:
         passed = [] if self.check.has_failed else [str(self.check)]
@@ -157,7 +160,9 @@ def assess_representativeness(
     sample_count = min(mix.samples.specimen_count, len(samples))
     warnings = [str(check)] if check.has_failed else []
     uses_missingness = getattr(model.classifier, "use_missingness", False)
-    warnings += _describe_differences(features, training_count, sample_count, uses_missingness)
+    differences = _describe_differences(features, training_count, sample_count, uses_missingness)
+    warnings += differences.values()
+    missingness_warning = differences.get("more_missing", differences.get("fewer_missing", ""))
     return Representativeness(
         check,
         features,
@@ -170,6 +175,7 @@ def assess_representativeness(
         training,
         samples,
         weights,
+        missingness_warning if uses_missingness else "",
     )
 
 
@@ -220,8 +226,8 @@ def _compare_features(training: Dataset, weights: FloatArray, samples: Dataset) 
 
 def _describe_differences(
     features: pd.DataFrame, training_count: float, sample_count: int, uses_missingness: bool
-) -> list[str]:
-    """Return a warning for each difference that is both large and unlikely to be chance."""
+) -> dict[str, str]:
+    """Return, by kind, a warning for each difference that is large and unlikely to be chance."""
     level = FALSE_WARNING_RATE / len(features)  # Bonferroni
     # The probability of falling outside the range of n rows follows Beta(2, n - 1).
     chance = betabinom.pmf(np.arange(sample_count + 1), sample_count, 2, max(training_count - 1, 1))
@@ -232,35 +238,35 @@ def _describe_differences(
     ratio = features["sample_error"] / features["training_error"]
     missing = features["sample_missing"] - features["training_missing"]
     missing = missing[missing.abs() > max(MIN_MISSING_EXCESS, tolerance)] * 100
-    findings = [
-        (
+    findings = {
+        "outside": (
             features["outside"][is_outside],
             "{:.0%} of them",
             "Samples lie outside the training range in {}. The model extrapolates there.",
         ),
-        (
+        "errors": (
             ratio[ratio > MIN_ERROR_RATIO],
             "{:.1f} times",
             "The samples' median error is larger than the training table's in {}. "
             "The estimates allow for this.",
         ),
-        (
+        "more_missing": (
             missing[missing > 0],
             "by {:.0f} percentage points",
             "Values are missing more often than in the training table in {}. "
             + (MISSINGNESS_ADVICE if uses_missingness else "The estimates allow for this."),
         ),
-        (
+        "fewer_missing": (
             -missing[(missing < 0) & uses_missingness],
             "by {:.0f} percentage points",
             "Values are missing less often than in the training table in {}. " + MISSINGNESS_ADVICE,
         ),
-    ]
-    return [
-        sentence.format(_list_features(values, template))
-        for values, template, sentence in findings
+    }
+    return {
+        kind: sentence.format(_list_features(values, template))
+        for kind, (values, template, sentence) in findings.items()
         if len(values)
-    ]
+    }
 
 
 def _list_features(values: pd.Series, template: str) -> str:

@@ -20,7 +20,7 @@ from typing import IO, BinaryIO, cast
 
 import pyarrow as pa
 
-from wineclass.core.exceptions import InputError
+from wineclass.core.exceptions import FileError, InputError
 from wineclass.io.cells import background
 from wineclass.io.cells.notes import Notes
 from wineclass.io.cells.size_limits import (
@@ -85,11 +85,11 @@ class File:
                     stream = stack.enter_context(self._open())
                     directory = self.path and self.path.parent
                     yield _unpack_and_read(Input(stream, self.name, options, directory), stack)
+        except FileError as error:
+            error.subject = self.name
+            raise
         except InputError as error:
-            if error.cause.startswith("it "):  # the file is the subject of the sentence
-                error.args = (f"{self.name} {error.cause.removeprefix('it ')}",)
-            elif not error.cause.startswith((f"{self.name}: ", f"{self.name} ")):
-                error.args = (f"{self.name}: {error.cause}",)
+            error.args = (f"{self.name}: {error.cause}",)
             raise
 
     def _is_directory(self) -> bool:
@@ -130,9 +130,9 @@ def _translate_read_errors(name: str) -> Iterator[None]:
 
 def _unpack_and_read(source: Input, stack: ExitStack) -> Table:
     if not source.stream.seekable():
-        raise InputError("it is a pipe; save the table to a file first.")
+        raise FileError("is a pipe; save the table to a file first.")
     if not (size := source.get_size()):
-        raise InputError("it is empty; save the table again.")
+        raise FileError("is empty; save the table again.")
     limit = max(MAX_UNPACKED_BYTES, MAX_COMPRESSION_RATIO * size if source.directory else 0)
     check_size = partial(
         check_limit, limit=limit, unit="bytes when unpacked", hint="unpack it first"
@@ -201,6 +201,6 @@ def _select_files(names: Iterable[str], suffixes: tuple[str, ...], notes: Notes)
         and not DOCUMENTATION_NAME.match(PurePosixPath(name).name)
     ]
     if not selected:
-        raise InputError(f"it contains no file with a suffix such as {', '.join(suffixes[:4])}.")
+        raise FileError(f"contains no file with a suffix such as {', '.join(suffixes[:4])}.")
     notes.add_names("Other files are left out", sorted({*visible} - {*selected}))
     return selected

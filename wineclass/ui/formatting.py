@@ -1,7 +1,7 @@
 """Numbers and results as text."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,8 @@ FINDING_MEANINGS = {
     "not tested: unreadable value": "A cell cannot be read, or is over an unstated range.",
     "not tested: conflicting claims": "The sample's replicates claim different classes.",
 }
+OUTLIER_SENTENCE = "Outlier: the sample matches no class."
+GAIN_HELP = "The doubt is the entropy of the class. The expected information gain is {:.2f} bits."
 ACCEPTANCE_NOTE = "A claim is rejected if it lies above or to the right of the limit."
 RESIDUAL_NOTE = (
     "The shaded band is ±3 standard deviations. A large deviation from the sample's other values "
@@ -189,7 +191,10 @@ def format_validation_errors(stated_errors: pd.Series, error: str | float | None
 
 
 def format_ambiguity(
-    probabilities: np.ndarray, classifier: Any, is_unreadable: bool = False
+    probabilities: np.ndarray,
+    classifier: Any,
+    is_unreadable: bool = False,
+    runner_up_prefix: str = "could also be",
 ) -> str:
     """Return why the classifier's verdict on these probabilities of each class is not "clear"."""
     second, first = np.argsort(probabilities)[-2:]
@@ -201,7 +206,7 @@ def format_ambiguity(
         return "the values hardly favor any class, so this is about the prior"
     if probabilities[first] < classifier.clear_from:
         runner_up = f"{classifier.classes_[second]} ({format_probability(probabilities[second])})"
-        return f"could also be {runner_up}"
+        return f"{runner_up_prefix} {runner_up}"
     return "held-out predictions like this were wrong too often"
 
 
@@ -209,12 +214,13 @@ def format_verdict(explanation: Any, classifier: Any, is_unreadable: bool = Fals
     """Return one sample's verdict with its probability and, unless it is clear, its reason."""
     predicted, probabilities = explanation.predicted, explanation.probabilities
     if explanation.verdict == "none":
-        return f"Outlier: the sample matches no class. The nearest is class {predicted}."
+        return f"{OUTLIER_SENTENCE} The nearest is class {predicted}."
     probability = format_probability(probabilities[predicted])
     if explanation.verdict == "clear":
         return f"Clear: class {predicted}, with a probability of {probability}."
-    reason = format_ambiguity(probabilities.to_numpy(), classifier, is_unreadable)
-    reason = reason.replace("could also be", "it could also be class", 1)
+    reason = format_ambiguity(
+        probabilities.to_numpy(), classifier, is_unreadable, "it could also be class"
+    )
     return f"Ambiguous: class {predicted} has {probability}, but {reason}."
 
 
@@ -231,20 +237,28 @@ def format_alternatives(explanation: Any) -> str:
     return f"Less likely, but not excluded by the values alone: {format_names(others)}."
 
 
-def format_advice(explanation: Any, values: pd.Series, training_values: pd.DataFrame) -> str:
+class Advice(NamedTuple):
+    """Sentences on one sample, and a tooltip that defines any term in them."""
+
+    text: str
+    tooltip: str = ""
+
+
+def format_advice(explanation: Any, values: pd.Series, training_values: pd.DataFrame) -> Advice:
     """Return the typicality, and what to check or measure next."""
     typicality = f"The typicality (p-value) is {format_p_value(explanation.typicality)}."
     if explanation.slip is not None:
-        return f"{typicality} {explanation.slip} is a suspect value: check it."
+        return Advice(f"{typicality} {explanation.slip} is a suspect value: check it.")
     if explanation.verdict == "none":
-        return f"{typicality} {_format_out_of_range(values, training_values)}"
+        return Advice(f"{typicality} {_format_out_of_range(values, training_values)}")
     if explanation.remeasure is None:
-        return f"{typicality} No new measurement is likely to change the predicted class."
+        return Advice(f"{typicality} No new measurement is likely to change the predicted class.")
     # The gain is the expected fall in the entropy of the class. It is only approximate.
     fraction = min(explanation.gains.max() / entropy(explanation.probabilities, base=2), 0.99)
-    return (
+    return Advice(
         f"{typicality} Measuring {explanation.remeasure} precisely would help most: it would "
-        f"remove about {fraction:.0%} of the doubt."
+        f"remove about {fraction:.0%} of the doubt.",
+        GAIN_HELP.format(explanation.gains.max()),
     )
 
 

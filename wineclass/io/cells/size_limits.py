@@ -1,6 +1,6 @@
 """The size limits of input files, as listed in docs/formats.md."""
 
-from wineclass.core.exceptions import InputError
+from wineclass.core.exceptions import FileError
 
 MAX_UPLOAD_BYTES = 100_000_000
 MAX_UNPACKED_BYTES = 500_000_000
@@ -18,7 +18,7 @@ MAX_CLASSES = 200
 def check_limit(count: int, limit: int, unit: str, hint: str) -> None:
     """Raise InputError if `count` exceeds `limit`."""
     if count > limit:
-        raise InputError(f"it has more than {limit:,} {unit}; {hint}.")
+        raise FileError(f"has more than {limit:,} {unit}; {hint}.")
 
 
 def check_column_count(column_count: int) -> None:

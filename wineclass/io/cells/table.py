@@ -13,14 +13,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wineclass.core.cancellation import raise_if_cancelled
-from wineclass.core.exceptions import InputError
+from wineclass.core.exceptions import FileError, InputError
 from wineclass.core.text import format_count, format_names, quote_text
 from wineclass.io.cells.notes import Notes
 from wineclass.io.cells.size_limits import MAX_CELLS, check_column_count, check_limit
 
 type Row = list[str]
 
-NO_ROWS_MESSAGE = "it has no rows of data; add a row for each sample."
+NO_ROWS_MESSAGE = "has no rows of data; add a row for each sample."
 
 
 @dataclass(frozen=True)
@@ -112,9 +112,7 @@ def select_sheet(
     indices = [i for i, name in enumerate(names) if str(sheet).casefold() == name.casefold()]
     indices += [index for index in range(len(names)) if str(sheet) == str(index)]
     if sheet is not None and not indices:
-        raise InputError(
-            f"it has no {kind} {quote_text(sheet)}; choose from {format_names(names)}."
-        )
+        raise FileError(f"has no {kind} {quote_text(sheet)}; choose from {format_names(names)}.")
     index = default_index if sheet is None else indices[0]
     if notes is not None:
         notes.add_names(f"Other {kind}s are left out", [*names[:index], *names[index + 1 :]])
@@ -167,7 +165,7 @@ class Table:
     def __post_init__(self) -> None:
         check_column_count(len(self.names))
         if not self.names:
-            raise InputError("it has no column of numbers or text; add one for each feature.")
+            raise FileError("has no column of numbers or text; add one for each feature.")
         for name, count in Counter(self.names).items():
             if count > 1:
                 raise InputError(
@@ -187,7 +185,7 @@ class Table:
                 yield concatenate_blocks(blocks)
                 blocks, cell_count = [], 0
         if not has_rows:
-            raise InputError(NO_ROWS_MESSAGE)
+            raise FileError(NO_ROWS_MESSAGE)
         if blocks:
             yield concatenate_blocks(blocks)
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wineclass.core.exceptions import InputError
+from wineclass.core.exceptions import FileError, InputError
 from wineclass.io.cells.size_limits import MAX_SHEET_CELLS, MAX_VOTABLE_BYTES, check_limit
 from wineclass.io.cells.table import NO_ROWS_MESSAGE, Input, Table, select_sheet
 from wineclass.io.formats import metadata
@@ -52,7 +52,7 @@ def read_fits(source: Input) -> Table:
         hdus = fits.open(source.stream, memmap=False)
         tables = [hdu for hdu in hdus if type(hdu) in (fits.BinTableHDU, fits.TableHDU)]
         if not tables:
-            raise InputError("it has no table extension; images are not read.")
+            raise FileError("has no table extension; images are not read.")
         names = [hdu.name or f"HDU {hdus.index(hdu)}" for hdu in tables]
         # The first table of a FITS_LDAC catalogue is the image's header.
         default = next((i for i, name in enumerate(names) if name != "LDAC_IMHEAD"), 0)
@@ -127,7 +127,7 @@ def read_votable(source: Input) -> Table:
         source.stream.seek(0)
         document = votable.parse(source.stream.read, verify="ignore")
         if not (tables := list(document.iter_tables())):
-            raise InputError("it has no TABLE element; save the query's result again.")
+            raise FileError("has no TABLE element; save the query's result again.")
         names = [table.name or f"table {index}" for index, table in enumerate(tables)]
         element = tables[
             index := select_sheet(names, source.options.sheet, 0, source.notes, "table")
@@ -162,7 +162,7 @@ def _read_ascii(source: Input, description: str, header_pattern: str, **options:
         header = re.sub(r"(?m)^\\(?! |\w+ *=)", r"\\ ", header)
     tables = ((table, progress) for part, progress in parts if len(table := parse_part(part)))
     if (first := next(tables, None)) is None:
-        raise InputError(NO_ROWS_MESSAGE)
+        raise FileError(NO_ROWS_MESSAGE)
     units, descriptions = metadata.get_units_and_descriptions(first[0])
     comments = metadata.list_table_comments(first[0].meta)
     if description == "CDS":

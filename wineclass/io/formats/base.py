@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wineclass.core.exceptions import InputError, Option
+from wineclass.core.exceptions import FileError, InputError, Option
 from wineclass.core.text import replace_unprintable
 from wineclass.io.cells.size_limits import check_column_count
 from wineclass.io.cells.table import NO_ROWS_MESSAGE, Block, Input, Table
@@ -28,7 +28,7 @@ type Chunks = Iterator[tuple[pa.Table, float]]  # each with the fraction of the 
 def make_damage_error(cause: object) -> InputError:
     """Return the error for a file that its format's parser rejects."""
     detail = replace_unprintable(str(cause)).rstrip(". ")[:120]
-    return InputError(f"it is damaged, truncated or in another format ({detail}); save it again.")
+    return FileError(f"is damaged, truncated or in another format ({detail}); save it again.")
 
 
 def import_optional(module_name: str, format_name: str) -> ModuleType:
@@ -38,7 +38,7 @@ def import_optional(module_name: str, format_name: str) -> ModuleType:
             return importlib.import_module(module_name)
     except ModuleNotFoundError:
         command = 'pip install "wineclass[formats]"'
-        raise InputError(f"it is {format_name} file; to read it, run {command}.") from None
+        raise FileError(f"is {format_name} file; to read it, run {command}.") from None
 
 
 @contextmanager
@@ -69,7 +69,7 @@ def make_typed_table(
             option=Option("transpose"),
         )
     if (first := next(chunks, None)) is None:
-        raise InputError(NO_ROWS_MESSAGE)
+        raise FileError(NO_ROWS_MESSAGE)
     sample = first[0]
     kept = [index for index, column in enumerate(sample) if _is_supported(column)]
     skipped = [name for index, name in enumerate(sample.column_names) if index not in kept]

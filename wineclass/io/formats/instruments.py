@@ -5,7 +5,7 @@ import logging
 import tempfile
 from pathlib import Path
 
-from wineclass.core.exceptions import InputError
+from wineclass.core.exceptions import FileError
 from wineclass.io.formats.base import import_optional
 from wineclass.io.formats.spectrum import Spectrum, parse_quantity
 
@@ -29,7 +29,7 @@ def parse_instrument_file(content: bytes, name: str) -> list[Spectrum] | None:
     if not name.lower().endswith(".spc"):
         return None
     if content[1:2] != SPC_VERSION:
-        raise InputError("it is an older or a vendor's own kind of SPC file; export it as text.")
+        raise FileError("is an older or a vendor's own kind of SPC file; export it as text.")
     logging.getLogger("spc_io").setLevel(logging.ERROR)  # it warns of every file without a date
     file = import_optional("spc_io", "a Galactic SPC").SPC.from_bytes_io(io.BytesIO(content))
     x_unit, quantity = AXIS_UNITS.get(file.xtype, ""), parse_quantity(file.ytype)
@@ -42,7 +42,7 @@ def _parse_opus(content: bytes) -> list[Spectrum]:
         (path := Path(directory, "spectrum.0")).write_bytes(content)
         file = library.read_opus(path)
     if (key := next((key for key in OPUS_BLOCKS if key in file.data_keys), None)) is None:
-        raise InputError("it is an OPUS file without a single spectrum; export one from OPUS.")
+        raise FileError("is an OPUS file without a single spectrum; export one from OPUS.")
     block = getattr(file, key)
     quantity = "single channel" if key == "sm" else parse_quantity(key)
     return [Spectrum(block.x, block.y, AXIS_UNITS.get(block.dxu, ""), quantity)]

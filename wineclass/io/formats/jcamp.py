@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from wineclass.core.exceptions import InputError
+from wineclass.core.exceptions import FileError
 from wineclass.io.cells.size_limits import check_column_count
 from wineclass.io.formats.spectrum import Spectrum, parse_quantity
 
@@ -22,7 +22,7 @@ def parse_jcamp(text: str) -> list[Spectrum]:
     if spectra := [_parse_block(b) for b in blocks if "XYDATA" in b or "XYPOINTS" in b]:
         return spectra
     kind = "NTUPLES" if any("NTUPLES" in block for block in blocks) else "a peak table or no data"
-    raise InputError(f"it is JCAMP-DX with {kind}; export the full spectrum as XYDATA or as text.")
+    raise FileError(f"is JCAMP-DX with {kind}; export the full spectrum as XYDATA or as text.")
 
 
 def _parse_records(text: str) -> dict[str, str]:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from wineclass.core.exceptions import InputError
+from wineclass.core.exceptions import FileError
 from wineclass.core.text import quote_text
 from wineclass.io.cells.size_limits import MAX_CELLS, check_column_count, check_limit
 from wineclass.io.cells.table import Input, Table, format_cell, make_default_names, select_sheet
@@ -39,8 +39,8 @@ def read_matlab(source: Input) -> Table:
     if not matrices:  # a single sample
         matrices = {n: v[np.newaxis] for n, v in variables.items() if v.shape == (feature_count,)}
     if not matrices:
-        raise InputError(
-            "it has no numeric matrix; export a MATLAB table with writetable, or save a matrix"
+        raise FileError(
+            "has no numeric matrix; export a MATLAB table with writetable, or save a matrix"
             " and a vector of labels."
         )
     names = sorted(matrices, key=lambda n: (_is_one_hot(matrices[n]), -matrices[n].size))
@@ -86,7 +86,7 @@ def _load_variables(source: Input) -> dict[str, np.ndarray]:
 
     with translate_parser_errors():
         if matlab.matfile_version(source.stream)[0] == 2:
-            raise InputError("it is a MAT-file of version 7.3; save it again with save -v7.")
+            raise FileError("is a MAT-file of version 7.3; save it again with save -v7.")
         with suppress(TypeError):  # whosmat fails on a string or table object
             cell_count = sum(prod(shape) for _, shape, _ in matlab.whosmat(source.stream))
             check_limit(cell_count, MAX_CELLS, "cells", "save fewer variables")

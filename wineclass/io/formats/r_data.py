@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from wineclass.core.exceptions import InputError
+from wineclass.core.exceptions import FileError
 from wineclass.core.text import quote_text
 from wineclass.io.cells.table import Input, Table, select_sheet
 from wineclass.io.formats.base import import_optional, make_typed_table, translate_parser_errors
@@ -27,7 +27,7 @@ def read_r_data(source: Input) -> Table:
         )
         frames = dict(sorted(_find_frames(content, "data"), key=lambda item: -item[1].size))
         if not frames:
-            raise InputError("it holds no R data frame or matrix; save one with saveRDS.")
+            raise FileError("holds no R data frame or matrix; save one with saveRDS.")
         name = list(frames)[
             select_sheet(list(frames), source.options.sheet, 0, source.notes, "table")
         ]

@@ -63,9 +63,10 @@ def read_spectra(files: Openers, options: Options, notes: Notes) -> Table:
             with translate_parser_errors(), files[name]() as stream:
                 return _parse_spectra(stream.read(MAX_SPECTRUM_BYTES + 1), name, options, notes)
         except InputError as error:
-            if len(files) > 1:
-                error.args = (f"in {quote_text(name)}, {error.cause}",)
-            raise
+            if len(files) == 1:
+                raise
+            cause = f"in {quote_text(name)}, {error.cause}"
+            raise InputError(cause, hint=error.hint, option=error.option) from error
 
     first = (first_spectra := load_spectra(next(iter(files))))[0]
     names, axis = list(options.expected_names), parse_headers(options.expected_names)

@@ -8,7 +8,7 @@ from typing import BinaryIO, cast
 
 import chardet
 
-from wineclass.core.exceptions import InputError, Option
+from wineclass.core.exceptions import FileError, InputError, Option
 from wineclass.core.text import quote_text
 from wineclass.io.cells.size_limits import MAX_LINE_CHARACTERS, check_limit
 from wineclass.io.cells.table import Input
@@ -45,8 +45,8 @@ def open_text(source: Input) -> io.TextIOWrapper:
 
 def make_encoding_error(encoding: str = "UTF-8, UTF-16 or Windows-1252") -> InputError:
     """Return the error for bytes that cannot be decoded."""
-    return InputError(
-        f"it is not text in {encoding}; save it as CSV or Excel.",
+    return FileError(
+        f"is not text in {encoding}; save it as CSV or Excel.",
         hint="Name another encoding with {option}.",
         option=Option("encoding"),
     )
@@ -71,7 +71,7 @@ def read_head(text: io.TextIOWrapper) -> list[str]:
             row_count, size = row_count + 1, size + len(line)
     start = "".join(lines)[:4000]
     if not start.strip():
-        raise InputError("it is empty; save the table again.")
+        raise FileError("is empty; save the table again.")
     if len(re.findall("[\0-\x08\x0e-\x19]", start)) > len(start) / 25:
         raise make_encoding_error()
     return lines

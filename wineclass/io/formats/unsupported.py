@@ -3,7 +3,7 @@
 import codecs
 import re
 
-from wineclass.core.exceptions import InputError
+from wineclass.core.exceptions import FileError
 
 EXPORT_TABLE = "export its table as CSV, Excel or Parquet"
 EXPORT_SPECTRA = "export its spectra as JCAMP-DX or two-column text"
@@ -29,7 +29,7 @@ def check_signature(start: bytes) -> None:
     """Raise InputError if a file starts like one of a known format that cannot be read."""
     for signature, description in DESCRIPTIONS_BY_SIGNATURE.items():
         if re.match(signature, start):
-            raise InputError(f"it is {description}.")
+            raise FileError(f"is {description}.")
 
 
 def is_binary(start: bytes) -> bool:
@@ -43,4 +43,4 @@ def is_binary(start: bytes) -> bool:
 def check_text(start: bytes) -> None:
     """Raise InputError if a file is binary."""
     if is_binary(start):
-        raise InputError(f"it is a binary file in an unknown format; {EXPORT_TABLE}.")
+        raise FileError(f"is a binary file in an unknown format; {EXPORT_TABLE}.")

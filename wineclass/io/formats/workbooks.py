@@ -7,7 +7,7 @@ from typing import cast
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from wineclass.core.exceptions import InputError, Option
+from wineclass.core.exceptions import FileError, InputError, Option
 from wineclass.core.text import quote_text
 from wineclass.io.cells.numbers import is_number
 from wineclass.io.cells.size_limits import MAX_SHEET_CELLS, MAX_UNPACKED_BYTES, check_limit
@@ -22,10 +22,10 @@ from wineclass.io.formats.percentages import (
 from wineclass.io.layout.grid import HEAD_ROWS, format_rows, read_grid, read_transposed
 from wineclass.io.layout.transposition import has_samples_in_columns
 
-MODEL_MESSAGE = "it is a model file, not a table; give it in place of the training table."
-ZIP_MESSAGE = "it is a zip archive but no workbook; if it holds tables, give it the suffix .zip."
+MODEL_MESSAGE = "is a model file, not a table; give it in place of the training table."
+ZIP_MESSAGE = "is a zip archive but no workbook; if it holds tables, give it the suffix .zip."
 OLE_MESSAGE = (
-    "it is a workbook with a password, or another program's compound file, such as Shimadzu's or"
+    "is a workbook with a password, or another program's compound file, such as Shimadzu's or"
     " JASCO's; remove the password, or export it as text."
 )
 OLE_ROOT = "Root Entry".encode("utf-16-le")
@@ -42,12 +42,12 @@ def read_workbook(source: Input) -> Table:
             if not is_open_document and not any(
                 "workbook" in n.lower() for n in archive.namelist()
             ):
-                raise InputError(
+                raise FileError(
                     MODEL_MESSAGE if source.name.lower().endswith(".wcm") else ZIP_MESSAGE
                 )
             stream = convert_percent_cells(archive) or stream
         elif not re.search(OLE_WORKBOOK_STREAM, content := stream.read()) and OLE_ROOT in content:
-            raise InputError(OLE_MESSAGE)
+            raise FileError(OLE_MESSAGE)
         stream.seek(0)
         book = CalamineWorkbook.from_filelike(stream)
         default = _find_table_sheet(book) if options.sheet is None else 0
@@ -90,8 +90,8 @@ def _find_table_sheet(book: CalamineWorkbook) -> int:
         if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
     }
     if not counts:
-        raise InputError(
-            "it has no visible sheet.", hint="Name one with {option}.", option=Option("sheet")
+        raise FileError(
+            "has no visible sheet.", hint="Name one with {option}.", option=Option("sheet")
         )
     return next(index for index, count in counts.items() if 4 * count >= max(counts.values()))
 

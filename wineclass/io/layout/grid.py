@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from wineclass.core.exceptions import InputError
+from wineclass.core.exceptions import FileError, InputError
 from wineclass.io.cells.numbers import detect_decimal_marks, is_number, is_value
 from wineclass.io.cells.size_limits import MAX_COLUMNS, MAX_SHEET_CELLS, check_limit
 from wineclass.io.cells.table import (
@@ -86,7 +86,7 @@ def read_transposed(description: str, rows: Iterable[Row], width: int, source: I
             notes.add_rows("Left out before transposing", [number])
             notes.add_remark(row)
     if not kept:
-        raise InputError("it has no full row to transpose; use one column per sample.")
+        raise FileError("has no full row to transpose; use one column per sample.")
     kept = move_names_first(kept)
     notes.add_sentence("Each column is read as a sample, so later row numbers count the columns.")
     if options.transpose is None and options.header is None:  # it was detected from the names

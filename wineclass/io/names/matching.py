@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from wineclass.core.exceptions import InputError
+from wineclass.core.exceptions import FileError
 from wineclass.core.text import format_names, quote_text
 from wineclass.io.names.patterns import LABEL_NAME
 
@@ -82,6 +82,4 @@ def find_column(column: str | int, names: Sequence[str]) -> str:
         return name
     if re.fullmatch(r"-?\d+", str(column)) and -len(names) <= int(column) < len(names):
         return names[int(column)]
-    raise InputError(
-        f"it has no column {quote_text(column)}; choose from {format_names(names, 20)}."
-    )
+    raise FileError(f"has no column {quote_text(column)}; choose from {format_names(names, 20)}.")

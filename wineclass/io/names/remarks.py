@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from math import isclose
 
-from wineclass.core.exceptions import InputError, Option
+from wineclass.core.exceptions import FileError, Option
 from wineclass.core.text import format_names
 from wineclass.io.names.grammar import parse_coverage, parse_name
 from wineclass.io.names.matching import normalize_text
@@ -107,8 +107,8 @@ def choose_coverage_factor(
     named = _find_names(_COVERAGE.sub("", "\n".join(statements)), all_features)
     is_partial = named and set(features) - set(named) and max(factors) != 1
     if is_partial or not isclose(min(factors), max(factors), rel_tol=0.03):  # k=2 is about 95%
-        raise InputError(
-            f"it states {format_names(statements)}, which gives no single coverage factor for all"
+        raise FileError(
+            f"states {format_names(statements)}, which gives no single coverage factor for all"
             " errors; put each factor in its column's name, as in Fe_2σ.",
             hint="Or set the factor with {option}.",
             option=Option("coverage_factor"),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from wineclass.core.exceptions import InputError, Option
+from wineclass.core.exceptions import FileError, InputError, Option
 from wineclass.core.text import format_names, quote_text
 from wineclass.data.reading import ROLES, ErrorColumn
 from wineclass.io.cells.columns import Column
@@ -270,8 +270,8 @@ def _check_wide_layout(columns: Sequence[Column], roles: Mapping[str, str]) -> N
     analytes = [c for c in columns if results and patterns.ANALYTE_NAME.fullmatch(c.words)]
     ids = [c for c in columns if analytes and roles[c.name] in ("id", "group")]
     if ids and analytes[0].distinct_count > 1 and identifiers.has_repeated_cells(ids[0]):
-        raise InputError(
-            f"it has one row per sample and {quote_text(analytes[0].name)}; pivot it to one row per"
+        raise FileError(
+            f"has one row per sample and {quote_text(analytes[0].name)}; pivot it to one row per"
             " sample.",
             hint=f"To read it as it is, name {quote_text(results[0].name)} with {{option}}.",
             option=Option("roles", "feature"),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from wineclass.core.exceptions import InputError, Option
+from wineclass.core.exceptions import FileError, InputError, Option
 from wineclass.core.text import format_count, format_names
 from wineclass.data.dataset import Dataset
 from wineclass.data.reading import RELATIVE, RELATIVE_PERCENT
@@ -40,8 +40,8 @@ def match_names(table: Table, training: Dataset) -> dict[str, str]:
             matches[name] = match
             matched.add(match)
     if missing := [feature for feature in training.features if feature not in matches]:
-        raise InputError(
-            f"it has no column {format_names(missing)}, which {training.name} has; add it, empty"
+        raise FileError(
+            f"has no column {format_names(missing)}, which {training.name} has; add it, empty"
             " if it was not measured.",
             hint="Or leave it out of the training table with {option}.",
             option=Option("roles", "ignored"),
@@ -60,8 +60,8 @@ def match_positions(columns: Mapping[str, Column], training: Dataset) -> dict[st
         for omitted in ((), ("label",), ("label", "id"), set(roles.values()) - {"feature"}):
             if len(expected := [n for n in roles if roles[n] not in omitted]) == len(present):
                 return dict(zip(expected, present, strict=True))
-    raise InputError(
-        f"it has {format_count(len(columns), 'column')} and no header; give it the {len(roles)}"
+    raise FileError(
+        f"has {format_count(len(columns), 'column')} and no header; give it the {len(roles)}"
         f" columns of {training.name}, with or without the label."
     )
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from wineclass.core.exceptions import InputError, Option
+from wineclass.core.exceptions import FileError, InputError, Option
 from wineclass.core.text import format_names, quote_text
 from wineclass.core.validation import FloatArray
 from wineclass.data.dataset import Dataset
@@ -245,8 +245,8 @@ class AnnotationReader:
     def _check_late_statements(self) -> None:
         late = self.notes.coverage_statements.keys() - self.statements.keys()
         if late and not self.coverage_factor:
-            raise InputError(
-                f"it states {format_names(late)} below rows that were already classified; move"
+            raise FileError(
+                f"states {format_names(late)} below rows that were already classified; move"
                 " that line to the top of the table.",
                 hint="Or set the factor with {option}.",
                 option=Option("coverage_factor"),

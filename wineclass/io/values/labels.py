@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wineclass.core.categories import are_both_frequent, normalize_spelling
-from wineclass.core.exceptions import InputError, Option
+from wineclass.core.exceptions import FileError, Option
 from wineclass.core.text import format_names, quote_text
 from wineclass.io.cells.columns import Column
 from wineclass.io.cells.notes import Notes
@@ -132,8 +132,8 @@ def _merge_spellings(
 
 def _check_class_count(count: int, column: Column) -> None:
     if count > MAX_CLASSES:
-        raise InputError(
-            f"it has more than {MAX_CLASSES} different labels in {quote_text(column.name)}.",
+        raise FileError(
+            f"has more than {MAX_CLASSES} different labels in {quote_text(column.name)}.",
             hint="If another column holds the classes, name it with {option}.",
             option=Option("label"),
         )

@@ -48,7 +48,6 @@ OUTPUT_FORMATS = {
     ".ecsv": "ECSV",
 }
 MAX_MENU_COLUMNS = 200
-INVITATION = "Upload samples to"
 CLAIM_WORDS = "claim", "declared"  # in the name of a column of claims
 
 
@@ -67,6 +66,7 @@ class SamplesView(View):
     shares_settings = True
     purpose: str
     table_card: str
+    _shows_invitation = False
 
     def add_view_controls(self, form: Form, state: AppState) -> None:
         """Add the controls that only this view has."""
@@ -134,14 +134,16 @@ class SamplesView(View):
         self.downloads[name].offer_file(f"{name}{suffix}", create_content)
 
     def draw(self, state: AppState, settings: Settings) -> None:
+        had_invitation, self._shows_invitation = self._shows_invitation, not state.has_samples
         if state.has_samples:
-            if self.summary.sentence.startswith(INVITATION):  # or it would outlast the upload
+            if had_invitation:  # or it would outlast the upload
                 self.summary.show_text(f"Working on {state.samples.name}…")
             self.draw_samples(state, settings)
             return
         rejected = state.table.rejected_samples
         kind = "model file" if state.training.source.model else "training table"
-        invitation = f"{INVITATION} {self.purpose}. The {kind} is {state.training.source.name}."
+        name = state.training.source.name
+        invitation = f"Upload samples to {self.purpose}. The {kind} is {name}."
         self.summary.show_text(rejected.message if rejected else invitation, problem=bool(rejected))
         example_card = self.cards[self.table_card]
         first, *others = (card for card in self.cards.values() if card is not example_card)

@@ -20,7 +20,12 @@ from wineclass.ui import figures, scripts
 from wineclass.ui.figures.style import shorten_names
 from wineclass.ui.figures.uncertainty import MAX_BARS
 from wineclass.ui.form import Form
-from wineclass.ui.formatting import format_advice, format_alternatives, format_verdict
+from wineclass.ui.formatting import (
+    OUTLIER_SENTENCE,
+    format_advice,
+    format_alternatives,
+    format_verdict,
+)
 from wineclass.ui.pages import sample_draft
 from wineclass.ui.pages.classifier import (
     ClassifierView,
@@ -49,7 +54,6 @@ GRID_SIZE = 48
 CHUNK_ROWS = 576  # of the grid, between two checks for cancellation
 ERROR_SIZES = [0, 0.25, 0.5, 1, 1.5, 2, 3]
 EVIDENCE_HELP = "How far the log-odds of the two likeliest classes would fall without each value."
-GAIN_HELP = "The doubt is the entropy of the class. The expected information gain is {:.2f} bits."
 TYPED, OPENED = -1, -2  # in the Sample menu, beside the indices of the test rows
 
 
@@ -106,7 +110,7 @@ class UncertaintyView(ClassifierView):
         model, sample, explanation = (result.value for result in recorded)
         explanation = _apply_listed_verdict(state, draft_sample, model, explanation)
         advice = format_advice(explanation, raw_sample.numeric.X.iloc[0], _get_raw_values(model))
-        notes = _name_sample(state, draft_sample), format_alternatives(explanation), advice
+        notes = _name_sample(state, draft_sample), format_alternatives(explanation), advice.text
         note = " ".join(filter(None, notes))
         probabilities = {"probability": explanation.probabilities}
         if settings["plain"]:
@@ -131,14 +135,17 @@ class UncertaintyView(ClassifierView):
             help=EVIDENCE_HELP,
         )
         sentence = _format_sentence(state, explanation, model, draft_sample)
-        self._show_summary(explanation, sentence, note, _format_script(recorded[-1]))
+        show_summary = partial(
+            self._show_summary, explanation, sentence, note, tooltip=advice.tooltip
+        )
+        show_summary(_format_script(recorded[-1]))
 
         self.checkpoint()  # a dragged slider does not wait for the test rows
         counts = _count_predictions(state.with_uncertainty(), sample.errors.to_numpy().tobytes())
         row_count = len(select_test_samples(state).value)
         title = f"Confusion matrix: {row_count} test rows with these errors"
         self.show_confusion(counts.value, title)
-        self._show_summary(explanation, sentence, note, _format_script(recorded[-1], counts))
+        show_summary(_format_script(recorded[-1], counts))
 
         accuracies, calibration = _evaluate_error_sizes(
             state.with_uncertainty(), checkpoint=self.checkpoint
@@ -152,9 +159,10 @@ class UncertaintyView(ClassifierView):
             "Calibration", figure, calibration.rename(columns=names)
         )
 
-    def _show_summary(self, explanation: Any, sentence: str, note: str, script: str) -> None:
-        highlight = sentence.partition(" The nearest")[0] if explanation.verdict == "none" else ""
-        tooltip = GAIN_HELP.format(explanation.gains.max()) if "of the doubt" in note else ""
+    def _show_summary(
+        self, explanation: Any, sentence: str, note: str, script: str, tooltip: str = ""
+    ) -> None:
+        highlight = OUTLIER_SENTENCE if explanation.verdict == "none" else ""
         self.summary.show_text(sentence, note, script, highlight=highlight, tooltip=tooltip)
 
     def _show_probabilities(self, probabilities: dict[str, pd.Series], explanation: Any) -> None:
