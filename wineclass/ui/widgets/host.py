@@ -1,6 +1,7 @@
 """The Jupyter widget that shows a tree of components. widget.js is the browser's side."""
 
 from collections.abc import Callable
+from importlib import resources
 from typing import Any
 
 from anywidget import AnyWidget
@@ -11,7 +12,10 @@ from wineclass.ui.widgets import read_assets
 from wineclass.ui.widgets.component import Channel
 from wineclass.ui.worker import MessageQueue
 
-SCRIPT, STYLE_SHEET = read_assets(".js"), read_assets("style.css")
+# It is in the template's directory, since the web app's page needs it before the widget has loaded.
+_XSRF_SCRIPT = resources.files("wineclass.ui") / "jupyter/voila/templates/wineclass/xsrf.js"
+SCRIPT = _XSRF_SCRIPT.read_text("utf-8") + read_assets(".js")
+STYLE_SHEET = read_assets("style.css")
 
 
 class ComponentHost(AnyWidget):

@@ -29,12 +29,6 @@ function renderBox(model, el) {
   });
 }
 
-// Voila's shutdown request must repeat this cookie, which Voila does not set. Without it, the
-// kernel of a closed tab keeps running.
-function ensureXsrfCookie() {
-  if (!/\b_xsrf=/.test(document.cookie)) document.cookie = `_xsrf=${createRandomId()}; path=/; samesite=strict`;
-}
-
 export default () => {
   let client, loading;
   return {
@@ -45,7 +39,7 @@ export default () => {
       client = new Client(transport, (component) => STARTERS[component.get("kind")]?.(component));
       loading = new Promise((resolve) => client.addEventListener("0 change", resolve, { once: true }));
       if (!manager) return model.on("connect", async () => (await client.synchronize()) && model.emit("synchronized"));
-      if (LOSES_KERNEL_ON_RELOAD) ensureXsrfCookie();
+      if (LOSES_KERNEL_ON_RELOAD) ensureXsrfToken("/");
       manager.kernel?.connectionStatusChanged?.connect((_, status) => status === "connected" && client.synchronize());
       client.synchronize();
     },

@@ -14,13 +14,6 @@ const widget = new KernelWidget();
 let isSynchronized = false;
 let endStatus = null;
 
-// Tornado accepts a POST that repeats this cookie, which Voila's page handler does not set.
-function getXsrfToken() {
-  const readCookie = () => document.cookie.match(/\b_xsrf=([^;]*)/)?.[1];
-  if (!readCookie()) document.cookie = `_xsrf=${crypto.getRandomValues(new Uint32Array(4)).join("-")}; path=${baseUrl}; samesite=strict`;
-  return readCookie() ?? "";
-}
-
 function showStatus(status) {
   status = endStatus ?? status;
   if (banner.dataset.status === status) return;
@@ -46,7 +39,7 @@ async function fetchKernelModel() {
   try {
     const response = await fetch(`${baseUrl}api/kernels/${kernelId}?no_track_activity=1`, {
       cache: "no-store",
-      headers: { "X-XSRFToken": getXsrfToken() },
+      headers: { "X-XSRFToken": ensureXsrfToken(baseUrl) },
       signal: AbortSignal.timeout(REQUEST_TIMEOUT),
     });
     if ([403, 404].includes(response.status)) return "ended"; // 403: the server was restarted
@@ -95,7 +88,7 @@ widget.on("dead", () => showStatus((endStatus = "ended")));
 // A reload is requested before "pagehide". This cookie lets a full server reuse the tab's slot.
 addEventListener("beforeunload", () => (document.cookie = `wineclass-unloading=${kernelId}; max-age=10; samesite=strict`));
 addEventListener("pagehide", () =>
-  navigator.sendBeacon(`${baseUrl}voila/api/shutdown/${kernelId}`, new URLSearchParams({ _xsrf: getXsrfToken() })));
+  navigator.sendBeacon(`${baseUrl}voila/api/shutdown/${kernelId}`, new URLSearchParams({ _xsrf: ensureXsrfToken(baseUrl) })));
 if (widgetId) {
   widget.connect();
   monitorConnection();
