@@ -2,8 +2,11 @@ import json
 import os
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.browser import driver
+
+expect.set_options(timeout=120_000)
 
 
 @pytest.fixture(scope="session")

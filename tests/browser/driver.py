@@ -4,6 +4,7 @@ import os
 import queue
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -28,6 +29,9 @@ OFFLINE_FLAGS = [
 ]
 VIEWPORT = {"width": 1366, "height": 768}
 
+# The page cancels this event while an upload is not yet stored for a reload.
+IS_WORK_STORED = "dispatchEvent(new Event('beforeunload', { cancelable: true }))"
+
 
 def find_free_port():
     with socket.socket() as probe:
@@ -48,6 +52,18 @@ def is_alive(process):
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def signal_processes(processes, signal_number):
+    """Send the signal to those that still exist: the previous test's kernel may be exiting."""
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(signal_number)
 
 
 @contextmanager
@@ -74,6 +90,8 @@ def run_process(command, **popen_options):
     try:
         url = urls.get(timeout=120)
         assert url, "".join(process.output_lines)
+        # Jupyter prints its URL before it binds the port.
+        assert wait_until(lambda: is_listening(urlsplit(url).port))
         yield process, url
     finally:
         if process.poll() is None:
@@ -81,8 +99,7 @@ def run_process(command, **popen_options):
             process.terminate()
             process_tree = [process, *children]
             wait_until(lambda: not any(map(is_alive, process_tree)), timeout=10)
-            for remaining in filter(is_alive, process_tree):
-                remaining.kill()
+            signal_processes(process_tree, signal.SIGKILL)
             process.wait()
 
 
@@ -147,17 +164,30 @@ class Visitor:
         self.wait_until_idle()
 
     def wait_until_idle(self):
-        """Wait until the visible page has had a summary and no busy state for 700 ms."""
+        """Wait until the visible page has had a summary and no pending work for 700 ms.
+
+        The page marks an unanswered request after 500 ms. Frames are counted too, since time also
+        passes while the main thread is blocked.
+        """
         self.tab.wait_for_function(
             """token => {
                 const page = document.querySelector(".wc-page:not(.wc-hidden)");
-                const idle = page?.querySelector(":not(.wc-busy) > * > .wc-sentence:not(:empty)");
+                const idle = page?.querySelector(":not(.wc-busy) > * > .wc-sentence:not(:empty)")
+                    && !page.closest(".wc-waiting, .wc-restoring")
+                    && (window.Plotly || !page.querySelector(".wc-plot:not([hidden])"));
                 const now = Date.now();
-                if (!idle || window.idle?.token !== token) window.idle = { token, since: now };
-                return now - window.idle.since > 700;
+                if (!idle || window.idle?.token !== token) {
+                    window.idle = { token, since: now, frameCount: 0 };
+                }
+                return ++window.idle.frameCount > 10 && now - window.idle.since > 700;
             }""",
             arg=os.urandom(4).hex(),
         )
+
+    def reload_page(self):
+        """Reload once the work is stored, when the page no longer asks for confirmation."""
+        self.tab.wait_for_function(f"() => {IS_WORK_STORED}")
+        self.tab.reload()
 
     def get_field(self, label):
         return self.page.locator(".wc-field").filter(has=self.tab.get_by_text(label, exact=True))
@@ -174,7 +204,7 @@ class Visitor:
 
     def upload_file(self, path, index=0):
         self.page.locator("input[type=file]").nth(index).set_input_files(path)
-        self.page.locator(".wc-upload > button:enabled").first.wait_for()
+        self.page.locator(".wc-upload > button:disabled").wait_for(state="detached")
         self.wait_until_idle()
 
     def get_card(self, name):

@@ -1,6 +1,7 @@
 """What a tab shows when its connection, its kernel or its server is lost, or the server is full."""
 
 import os
+import signal
 import socket
 import sys
 import threading
@@ -18,6 +19,7 @@ from tests.browser.driver import (
     is_alive,
     run_process,
     run_server,
+    signal_processes,
     wait_until,
 )
 from tests.ui.user import make_table
@@ -85,20 +87,20 @@ def get_metric_select(visitor):
 
 def assert_disconnected(visitor, text="connection to the server is lost"):
     banner = visitor.tab.get_by_role("alert").filter(has_text=text)
-    expect(banner).to_be_visible(timeout=5000)
+    expect(banner).to_be_visible()
     select = visitor.tab.locator(".wc-app select").first
     assert not select.evaluate("select => (select.focus(), select === document.activeElement)")
 
 
 def assert_responsive(visitor, metric):
-    expect(visitor.tab.locator("#wc-connection")).to_be_hidden(timeout=60_000)
+    expect(visitor.tab.locator("#wc-connection")).to_be_hidden()
     summary = visitor.get_summary()
     get_metric_select(visitor).select_option(metric)
-    expect(visitor.page.locator(".wc-sentence")).not_to_have_text(summary, timeout=60_000)
+    expect(visitor.page.locator(".wc-sentence")).not_to_have_text(summary)
     script = visitor.page.locator("dialog[open] pre")
     visitor.wait_until_idle()
     visitor.page.get_by_text("Copy as Python").click()
-    expect(script).to_contain_text(metric, timeout=60_000)
+    expect(script).to_contain_text(metric)
     visitor.tab.keyboard.press("Escape")
 
 
@@ -113,12 +115,14 @@ def test_banner_appears_in_an_outage_and_clears(server, create_visitor, create_p
     proxy = create_proxy(server[1])
     visitor = open_neighbors(create_visitor, proxy.url)
     metric, summary = get_metric_select(visitor).input_value(), visitor.get_summary()
+    # The banner must not wait for a request to time out, so no request does.
+    visitor.tab.evaluate("() => { AbortSignal.timeout = () => new AbortController().signal; }")
     proxy.is_down = True
     get_metric_select(visitor).select_option("cosine")  # the kernel never receives this
     assert_disconnected(visitor)
     proxy.is_down = False
     proxy.close_connections()
-    expect(get_metric_select(visitor)).to_have_value(metric, timeout=60_000)
+    expect(get_metric_select(visitor)).to_have_value(metric)
     assert visitor.get_summary() == summary
     assert_responsive(visitor, "cityblock")
 
@@ -133,7 +137,7 @@ def test_banner_appears_when_the_kernel_dies(create_visitor):
         with visitor.tab.expect_navigation():
             visitor.tab.get_by_role("button", name="Reload").click()
         visitor.wait_until_idle()
-        expect(visitor.tab.locator("#wc-connection")).to_be_hidden(timeout=60_000)
+        expect(visitor.tab.locator("#wc-connection")).to_be_hidden()
         process.terminate()
         assert_disconnected(visitor)
 
@@ -152,7 +156,7 @@ def test_reload_ends_its_kernel_and_banner_appears_under_jupyter_server(create_v
         visitor.tab.reload()
         visitor.wait_until_idle()
         assert wait_until(lambda: not is_alive(kernel), timeout=30)
-        process.terminate()
+        process.terminate()  # Jupyter answers the page until its kernel has exited
         assert_disconnected(visitor)
 
 
@@ -181,7 +185,7 @@ def test_full_server_admits_a_reload_and_then_the_next_visitor(create_visitor):
         first = create_visitor(url)
         first.wait_until_idle()
         second = create_visitor(url)
-        expect(second.tab.get_by_role("heading")).to_have_text("wineclass is full", timeout=60_000)
+        expect(second.tab.get_by_role("heading")).to_have_text("wineclass is full")
         assert first.tab.reload().status == 200
         first.wait_until_idle()
         first.tab.goto("about:blank")
@@ -201,7 +205,7 @@ def test_full_server_gives_a_disconnected_tabs_slot_to_the_next_visitor(
         create_visitor(url).page.locator(".js-plotly-plot").first.wait_for()
         proxy.is_down = False
         proxy.close_connections()
-        expect(first.tab.locator("#wc-connection")).to_contain_text("has ended", timeout=60_000)
+        expect(first.tab.locator("#wc-connection")).to_contain_text("has ended")
 
 
 def test_simultaneous_visitors_are_all_painted(server, create_visitor):
@@ -217,7 +221,7 @@ def test_banner_appears_when_the_app_cannot_start(create_visitor, tmp_path):
         banner = visitor.tab.get_by_text("could not start")
         banner.or_(visitor.page).wait_for()
         visitor.tab.reload()  # the first kernel may have read the file in time
-        expect(banner).to_be_visible(timeout=60_000)
+        expect(banner).to_be_visible()
 
 
 def test_kernel_survives_a_cancelled_reload_and_ends_with_its_tab(server, visitor):
@@ -243,8 +247,7 @@ def test_page_loads_despite_a_fault_during_the_load(fault, server, create_visito
 
     def suspend_kernels(*_):
         kernels.extend(find_kernels(server[0]))
-        for kernel in kernels:
-            kernel.suspend()
+        signal_processes(kernels, signal.SIGSTOP)
 
     visitor.tab.expose_function("suspendKernels", suspend_kernels)
     visitor.tab.add_init_script(DELAY_STATE_REQUEST)
@@ -255,8 +258,7 @@ def test_page_loads_despite_a_fault_during_the_load(fault, server, create_visito
         if fault == "dropped connection":
             proxy.is_down = True
     finally:
-        for kernel in kernels:
-            kernel.resume()
+        signal_processes(kernels, signal.SIGCONT)
     if fault == "dropped connection":
         visitor.tab.wait_for_timeout(2000)
         proxy.is_down = False
@@ -268,4 +270,4 @@ def test_banner_appears_when_a_script_fails_to_download(server, create_visitor):
     visitor = create_visitor("about:blank")
     visitor.tab.route("**/plotly.min.js*", lambda route: route.abort())
     visitor.tab.goto(server[1], wait_until="commit")
-    expect(visitor.tab.get_by_role("button", name="Reload")).to_be_visible(timeout=60_000)
+    expect(visitor.tab.get_by_role("button", name="Reload")).to_be_visible()

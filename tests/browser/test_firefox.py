@@ -11,7 +11,7 @@ import pytest
 import websocket
 
 import wineclass as wc
-from tests.browser.driver import VIEWPORT, find_kernels, is_alive, wait_until
+from tests.browser.driver import IS_WORK_STORED, VIEWPORT, find_kernels, is_alive, wait_until
 from tests.ui.user import make_table
 
 FIREFOX = shutil.which("firefox") or shutil.which("firefox-esr")
@@ -79,7 +79,7 @@ def firefox(tmp_path):
     address_file = tmp_path / "WebDriverBiDiServer.json"
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.STDOUT) as process:
         try:
-            assert wait_until(lambda: address_file.exists() and address_file.read_text())
+            assert wait_until(lambda: address_file.exists() and "}" in address_file.read_text())
             url = "ws://{ws_host}:{ws_port}/session".format(**json.loads(address_file.read_text()))
             with closing(websocket.create_connection(url, 90, suppress_origin=True)) as socket:
                 yield FirefoxTab(socket)
@@ -101,13 +101,14 @@ def test_firefox_draws_clicks_uploads_and_restores(firefox, server, tmp_path):
     expected = wc.confusion(test.y, model.predict(test)).to_numpy().tolist()
     plot = f"{PAGE} [data-card=confusion] .js-plotly-plot"
     assert wait_until(lambda: firefox.read_property(plot, "data[0].meta.counts") == expected)
-    assert firefox.read_property(f"{PAGE} [type=range]", "value") == "13"
+    assert wait_until(lambda: firefox.read_property(f"{PAGE} [type=range]", "value") == "13")
 
     make_table().to_csv(path := tmp_path / "mine.csv", index=False)
     firefox.open_page("Your table")
     file_input = firefox.evaluate(f"document.querySelector('{PAGE} [type=file]')")
     firefox.send_command("input.setFiles", element=file_input, files=[str(path)])
     firefox.wait_for_summary("mine.csv: 90 labelled rows")
+    assert wait_until(lambda: firefox.evaluate(IS_WORK_STORED).get("value"))
     kernels = find_kernels(server[0])
     firefox.send_command("browsingContext.reload", wait="complete")
     firefox.wait_for_summary("mine.csv: 90 labelled rows")

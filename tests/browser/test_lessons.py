@@ -88,7 +88,7 @@ def test_serve_shares_a_lesson_with_the_token_and_the_visitor_cap(create_visitor
         visitor = create_visitor(url)
         check_lesson(visitor, "neighbors")
         get_control(visitor, "page's k").press("End")
-        expect(visitor.page).to_contain_text("its 25 nearest neighbors", timeout=60_000)
+        expect(visitor.page).to_contain_text("its 25 nearest neighbors")
         visitor.set_slider("Neighbors, k", 7)
         expect(get_control(visitor, "page's k")).to_have_attribute("aria-valuenow", "7.0")
         assert "/login" in create_visitor(url.partition("?")[0]).tab.url

@@ -5,11 +5,14 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from playwright.sync_api import expect
 
 import wineclass as wc
 from tests.browser import journeys
 from tests.browser.driver import wait_until
 from tests.ui.user import make_table
+
+COUNT_STORED_RUNS = "Object.values(JSON.parse(sessionStorage['wineclass results'])).flat().length"
 
 
 def test_neighbors_page_matches_scikit_learn(visitor):
@@ -180,12 +183,18 @@ def test_study_page_streams_and_stops_a_sweep(visitor):
     visitor.get_field("Part of the study").locator("select").select_option("networks: types sweep")
     visitor.page.get_by_text("of 1,872 networks trained").wait_for()
     visitor.page.get_by_role("button", name="Stop").click()
-    visitor.wait_until_idle()
-    assert 0 < int(visitor.get_summary().split()[0].replace(",", "")) < 1872
+
+    def count_shown_runs():
+        visitor.wait_until_idle()
+        return int(visitor.get_summary().split()[0].replace(",", ""))
+
+    # The page is idle at once, but the job draws and stores its last runs when its thread ends.
+    assert wait_until(lambda: count_shown_runs() == visitor.tab.evaluate(COUNT_STORED_RUNS))
+    assert 0 < count_shown_runs() < 1872
     summary = visitor.get_summary()
     visitor.tab.reload()
     visitor.page.get_by_role("button", name="Finish").wait_for()
-    assert visitor.get_summary() == summary
+    expect(visitor.page.locator(".wc-sentence")).to_have_text(summary)
 
 
 def test_upload_is_private_to_its_visitor(server, visitor, create_visitor, tmp_path):
@@ -260,5 +269,5 @@ def test_double_click_discards_only_the_rejected_file(visitor, tmp_path):
     visitor.page.get_by_role("button", name="Remove good.csv").click()
     visitor.page.get_by_role("button", name="Undo removing good.csv").click()
     visitor.wait_until_idle()
-    visitor.tab.reload()
+    visitor.reload_page()
     visitor.page.get_by_role("button", name="Remove good.csv").wait_for()

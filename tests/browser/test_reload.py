@@ -23,7 +23,7 @@ def test_reload_restores_the_work_in_that_tab_only(server, visitor, tmp_path):
         path.unlink()
     dialog_types = record_dialogs(visitor)
     for _ in range(2):
-        visitor.tab.reload()
+        visitor.reload_page()
         visitor.page.get_by_text("Unpin from Compare").wait_for()
     journeys.check_configured_table(visitor)
     assert dialog_types == []
@@ -38,7 +38,7 @@ def test_reload_restores_the_work_in_that_tab_only(server, visitor, tmp_path):
 
 def test_reload_after_expiry_deletes_the_work(visitor, tmp_path):
     journeys.configure_table(visitor, tmp_path)
-    assert visitor.tab.evaluate(COUNT_STORED_FILES) == 2
+    assert wait_until(lambda: visitor.tab.evaluate(COUNT_STORED_FILES) == 2)
     visitor.tab.add_init_script("{ const { now } = Date; Date.now = () => now() + 11 * 60_000; }")
     visitor.tab.reload()
     assert wait_until(lambda: visitor.tab.evaluate(COUNT_STORED_FILES) == 0)
@@ -51,8 +51,8 @@ def test_reload_asks_first_if_storage_fails(visitor, tmp_path):
     visitor.tab.evaluate("() => { indexedDB.open = () => { throw new Error('disabled'); }; }")
     journeys.configure_table(visitor, tmp_path)
     dialog_types = record_dialogs(visitor)
-    visitor.tab.evaluate("location.reload()")
-    visitor.tab.wait_for_timeout(1000)
+    with visitor.tab.expect_event("dialog"):
+        visitor.tab.evaluate("location.reload()")
     assert dialog_types == ["beforeunload"]
     journeys.check_configured_table(visitor)
     visitor.tab.close()

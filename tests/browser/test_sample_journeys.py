@@ -9,8 +9,6 @@ from playwright.sync_api import expect
 import wineclass as wc
 from tests.ui.user import make_spectra, make_table
 
-expect.set_options(timeout=120_000)
-
 
 def get_button(visitor, name):
     return visitor.page.get_by_role("button", name=name, exact=True)
@@ -88,7 +86,7 @@ def test_astronomer_selects_by_color_and_reloads(visitor, tmp_path):
     after = visitor.get_summary()
     assert after != before
 
-    visitor.tab.reload()
+    visitor.reload_page()
     expect_summary(visitor, after)
     content = visitor.download_file(get_button(visitor, "Download the selection"))
     selected = pd.read_csv(io.BytesIO(content), index_col="id")

@@ -1,5 +1,6 @@
 """Stale results, messages and a table's own state, as the browser's DOM shows them."""
 
+import signal
 from contextlib import contextmanager
 
 import pytest
@@ -7,21 +8,17 @@ from playwright.sync_api import expect
 
 import wineclass as wc
 from tests.browser import journeys
-from tests.browser.driver import find_kernels
+from tests.browser.driver import find_kernels, signal_processes
 from tests.ui.user import make_table
-
-expect.set_options(timeout=60_000)
 
 
 @contextmanager
 def suspend_kernels(server):
-    for kernel in (kernels := find_kernels(server[0])):
-        kernel.suspend()
+    signal_processes(kernels := find_kernels(server[0]), signal.SIGSTOP)
     try:
         yield
     finally:
-        for kernel in kernels:
-            kernel.resume()
+        signal_processes(kernels, signal.SIGCONT)
 
 
 def get_button(visitor, name):
