@@ -93,3 +93,13 @@ def test_serve_shares_a_lesson_with_the_token_and_the_visitor_cap(create_visitor
         expect(get_control(visitor, "page's k")).to_have_attribute("aria-valuenow", "7.0")
         assert "/login" in create_visitor(url.partition("?")[0]).tab.url
         expect(create_visitor(url).tab.get_by_role("heading")).to_have_text("wineclass is full")
+
+
+def test_error_page_of_a_deleted_lesson_requests_no_other_host(create_visitor, tmp_path):
+    lesson = Path(shutil.copy(NOTEBOOK_DIRECTORY / "data.ipynb", tmp_path))
+    with run_server(lesson) as (_, url):
+        lesson.unlink()
+        visitor = create_visitor(url)
+        visitor.tab.wait_for_load_state()
+        expect(visitor.tab.get_by_role("heading")).to_have_text("404: Not Found")
+        assert visitor.external_requests == []
