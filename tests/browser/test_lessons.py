@@ -26,6 +26,8 @@ CONTROLS = {
     "network": "neurons",
     "uncertainty": "Proline",
 }
+LOAD_ICON_FONT = """async () =>
+    (await document.fonts.load("900 1em 'Font Awesome 5 Free'")).map((font) => font.status)"""
 
 
 @pytest.fixture(scope="module")
@@ -91,6 +93,8 @@ def test_serve_shares_a_lesson_with_the_token_and_the_visitor_cap(create_visitor
         expect(visitor.page).to_contain_text("its 25 nearest neighbors")
         visitor.set_slider("Neighbors, k", 7)
         expect(get_control(visitor, "page's k")).to_have_attribute("aria-valuenow", "7.0")
+        assert visitor.tab.evaluate(LOAD_ICON_FONT) == ["loaded"]
+        assert visitor.script_errors == visitor.external_requests == []
         assert "/login" in create_visitor(url.partition("?")[0]).tab.url
         expect(create_visitor(url).tab.get_by_role("heading")).to_have_text("wineclass is full")
 

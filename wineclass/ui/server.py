@@ -89,7 +89,7 @@ def run_server(
     os.environ["JUPYTER_PATH"] = os.pathsep.join(filter(None, data_directories))
     config = Config()
     config.VoilaConfiguration = Config(
-        template="lab" if notebook else "wineclass",
+        template="lesson" if notebook else "wineclass",
         allow_template_override="NO",
         allow_theme_override="NO",
         file_allowlist=[],
