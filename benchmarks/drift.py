@@ -1,7 +1,8 @@
-"""Confidence on later batches: `python -m benchmarks.drift TABLE=BATCH,BATCH...`.
+"""Confidence on later batches: `python -m benchmarks.drift TABLE[=BATCH,BATCH]...`.
 
 Prints the table of docs/batches.md. Each CSV has the columns `class` and `batch`, and may have
-`group`. The batches named after it train the model, and each other one is classified.
+`group`. The batches named after it train the model, and each other one is classified. If none is
+named, the table needs no `batch`, and each class in turn is withheld from training.
 """
 
 import argparse
@@ -13,7 +14,7 @@ import pandas as pd
 import wineclass as wc
 from wineclass.data.folds import assign_folds
 
-MAX_TRAINING_ROWS = 600
+MAX_ROWS = 600
 CONTROL_COUNT = 20
 MIN_SELECTED_COUNT = 10  # the purity of fewer samples is mostly chance
 
@@ -44,6 +45,7 @@ def score_batch(model, batch):
         "error": (estimates["fraction"] - expected).abs().mean(),
         "purity_holds": np.mean(purity_results) if purity_results else np.nan,
         "accuracy_covered": low <= is_correct.mean() <= high,
+        "accuracy_width": high - low,
         "clear_and_wrong": np.mean((record.results["verdict"] == "clear").to_numpy() & ~is_correct),
     }
 
@@ -54,7 +56,7 @@ def score_table(path, training_batches, rng):
     is_known = np.isin(batch_names, training_batches)
     known = data.take(is_known)
     is_held_out = assign_folds(known, 3, rng) == 0
-    rows = rng.permutation(np.flatnonzero(~is_held_out))[:MAX_TRAINING_ROWS]
+    rows = rng.permutation(np.flatnonzero(~is_held_out))[:MAX_ROWS]
     model = wc.fit_model(wc.Method("uncertainty"), known.take(rows))
     yield {"kind": "same batches"} | score_batch(model, known.take(is_held_out))
     for name in np.unique(batch_names[~is_known]):
@@ -66,14 +68,34 @@ def score_table(path, training_batches, rng):
         )
 
 
+def score_withheld_classes(path, rng):
+    """Yield the scores of a batch of all classes, for each class that the model lacks."""
+    data = wc.read_table(path, label="class").labelled()
+    is_held_out = assign_folds(data, 2, rng) == 0
+    training, batch = (
+        data.take(rng.permutation(np.flatnonzero(mask))[:MAX_ROWS])
+        for mask in (~is_held_out, is_held_out)
+    )
+    for label in training.classes:
+        model = wc.fit_model(wc.Method("uncertainty"), training.take(training.labels != label))
+        yield {"kind": "foreign class"} | score_batch(model, batch)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="+", metavar="TABLE=BATCH,BATCH")
+    parser.add_argument("tables", nargs="+", metavar="TABLE[=BATCH,BATCH]")
+    parser.add_argument("--repeats", type=int, default=4, help="of the tables with batches")
+    arguments = parser.parse_args()
     scores, rng = [], np.random.default_rng(0)
-    for argument in parser.parse_args().tables:
+    for argument in arguments.tables:
         path, _, batches = argument.partition("=")
-        scores += score_table(path, batches.split(","), rng)
-    print(pd.DataFrame(scores).groupby("kind").mean().round(3).to_string())
+        if not batches:
+            scores += score_withheld_classes(path, rng)
+            continue
+        for _ in range(arguments.repeats):
+            scores += score_table(path, batches.split(","), rng)
+    by_kind = pd.DataFrame(scores).groupby("kind")
+    print(by_kind.mean().round(3).assign(count=by_kind.size()).T.to_string())
 
 
 if __name__ == "__main__":

@@ -264,6 +264,30 @@ def test_controls_correct_a_drift_that_resembles_a_change_of_the_class_mix():
 
 
 @pytest.mark.slow
+def test_accuracy_interval_allows_for_a_foreign_class_that_the_check_sees_in_part(model):
+    for seed in range(1, 6):
+        batch = make_batch(seed, a=300, b=200, c=300, near_b=200)
+        report = wc.assess_representativeness(model, batch)
+        assert 0 < report.unexplained < 0.2
+        low, high = report.accuracy_interval
+        assert low < np.mean(model.predict(batch) == batch.labels) < high < low + 0.5
+
+
+@pytest.mark.slow
+def test_accuracy_interval_follows_the_controls_if_all_classes_scatter_more():
+    """The training rows alone would promise 96%, and the batch's accuracy is about 70%."""
+    model = wc.fit_model(wc.Method("linear_discriminant"), TRAINING)
+    is_covered = []
+    for seed in range(1, 21):
+        batch = replace(make_batch(seed, error=2, a=100, b=100, c=100), errors=None)
+        controls = replace(make_batch(100 + seed, error=2, a=7, b=7, c=7), errors=None)
+        updated = model.with_controls(controls)
+        low, high = wc.assess_representativeness(updated, batch).accuracy_interval
+        is_covered.append(low < np.mean(updated.predict(batch) == batch.labels) < high)
+    assert np.mean(is_covered) >= 0.85
+
+
+@pytest.mark.slow
 def test_no_interval_has_zero_width_on_the_boundary():
     model = wc.fit_model(wc.Method("linear_discriminant"), make_batch(0, error=3, a=60, b=60))
     rows = make_batch(1, error=3, b=600)

@@ -19,6 +19,7 @@ from wineclass.inference.degradation import degrade_rows
 from wineclass.inference.fractions import estimate_class_mix
 from wineclass.inference.label_shift import ClassMix, Drift, Holdout, Predictions
 from wineclass.inference.model_file import encode_model
+from wineclass.inference.precision import estimate_precision
 from wineclass.inference.representativeness import assess_representativeness
 from wineclass.inference.selection import compute_purity_curve, find_selection
 from wineclass.inference.subsample import draw_subsample
@@ -109,7 +110,7 @@ def test_intervals_cover_the_rates_of_a_small_batch(monkeypatch):
         rows = Holdout(*draw_rows(600), np.ones(600), np.arange(600), np.zeros(600, bool))
         probabilities, labels = draw_rows(60)
         mix = ClassMix([0, 1], rows, Predictions(probabilities, np.arange(60), np.zeros(60, bool)))
-        _, interval = mix.estimate_precision(rows.probabilities.argmax(axis=1), np.ones(600, bool))
+        _, interval = estimate_precision(mix, lambda probabilities: probabilities > 0.5)
         selection = find_selection(mix, 1, threshold=0.5)
         rates = [
             np.mean(probabilities.argmax(axis=1) == labels),

@@ -176,25 +176,33 @@ class ClassMix:
             draws.append((sums + pseudo @ pseudo_values) / (totals + pseudo.sum(axis=1))[:, None])
         return np.array(means), np.stack(draws, axis=1)
 
-    def estimate_precision(
-        self, predicted: IndexArray, is_counted: NDArray[np.bool_]
-    ) -> tuple[float, Interval]:
-        """Return the fraction of counted predictions that is right in the batch, with its interval.
+    def estimate_shared_drift(
+        self, values: FloatArray, rng: np.random.Generator
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return what to add to `compute_class_means` for a drift that all classes share.
 
-        The arguments hold each held-out row's predicted class index, and whether it is counted.
+        The training rows of every class move by the mean difference between a control and the
+        training rows of its own class. The arguments and shapes are those of that method.
         """
-        identity = np.eye(len(self.classes))
-        rates, rate_draws = self.compute_class_means(
-            identity[predicted] * is_counted[:, None], identity
+        _, class_indices, _, specimens, is_control = self.holdout
+        # (n_rows, n_classes): each row's count, in the column of its class.
+        counts = np.eye(len(self.classes))[class_indices] * self._counts[:, None]
+        training_counts = counts * ~is_control[:, None]
+        totals = training_counts.sum(axis=0)
+        means = training_counts.T @ values / totals.clip(np.finfo(float).tiny)[:, None]
+        residuals = values - means[class_indices]
+        residuals[totals[class_indices] == 0] = 0  # a class that only the controls have
+
+        control_counts = self._counts[is_control]
+        offset = control_counts @ residuals[is_control] / (control_counts.sum() + 1)
+        sums, weights = _bootstrap_sums(
+            residuals[is_control], control_counts, specimens[is_control], rng
         )
-        # joint[true class, predicted class] = fraction × P(predicted and counted | true class)
-        joint = np.array(list(self.priors.values()))[:, None] * rates
-        joint_draws = self.draws[:, :, None] * rate_draws
-        precision = np.trace(joint) / max(joint.sum(), np.finfo(float).tiny)
-        draws = np.trace(joint_draws, axis1=1, axis2=2) / joint_draws.sum(axis=(1, 2))
-        draws = self.draw_batch_rates(draws, joint.sum())
-        low, high = widen_interval(*compute_interval(precision, draws), self.drift.unexplained)
-        return float(precision), (float(low), float(high))
+        # A random training row joins each draw, since a few controls understate their scatter.
+        sums += rng.choice(residuals[~is_control], DRAW_COUNT)
+        offset_draws = sums / (weights + 1)[:, None]
+        training_fractions = (totals / counts.sum(axis=0))[:, None]
+        return training_fractions * offset, training_fractions * offset_draws[:, None]
 
     def draw_batch_rates(self, rate_draws: FloatArray, fractions: FloatArray | float) -> FloatArray:
         """Return draws of the rate that is observed in `fractions` of this batch's specimens.
@@ -222,7 +230,7 @@ class ClassMix:
         held_out = self.compute_posteriors(self.holdout.probabilities, priors)
         class_means, class_draws = self.compute_class_means(held_out, np.eye(class_count))
         if self.holdout.is_control.any():
-            offsets, offset_draws = self._estimate_shared_drift(held_out, rng)
+            offsets, offset_draws = self.estimate_shared_drift(held_out, rng)
             class_means, class_draws = class_means + offsets, class_draws + offset_draws
         posteriors = self.compute_posteriors(probabilities, priors)
         mean = np.average(posteriors, axis=0, weights=counts)
@@ -235,34 +243,6 @@ class ClassMix:
         # they scatter around the estimate as its sampling error does.
         residual = mean - fractions @ class_means
         return fractions, _solve_mixes(class_draws, mean_draws - residual)
-
-    def _estimate_shared_drift(
-        self, values: FloatArray, rng: np.random.Generator
-    ) -> tuple[FloatArray, FloatArray]:
-        """Return what to add to `compute_class_means` for a drift that all classes share.
-
-        The training rows of every class move by the mean difference between a control and the
-        training rows of its own class. The arguments and shapes are those of that method.
-        """
-        _, class_indices, _, specimens, is_control = self.holdout
-        # (n_rows, n_classes): each row's count, in the column of its class.
-        counts = np.eye(len(self.classes))[class_indices] * self._counts[:, None]
-        training_counts = counts * ~is_control[:, None]
-        totals = training_counts.sum(axis=0)
-        means = training_counts.T @ values / totals.clip(np.finfo(float).tiny)[:, None]
-        residuals = values - means[class_indices]
-        residuals[totals[class_indices] == 0] = 0  # a class that only the controls have
-
-        control_counts = self._counts[is_control]
-        offset = control_counts @ residuals[is_control] / (control_counts.sum() + 1)
-        sums, weights = _bootstrap_sums(
-            residuals[is_control], control_counts, specimens[is_control], rng
-        )
-        # A random training row joins each draw, since a few controls understate their scatter.
-        sums += rng.choice(residuals[~is_control], DRAW_COUNT)
-        offset_draws = sums / (weights + 1)[:, None]
-        training_fractions = (totals / counts.sum(axis=0))[:, None]
-        return training_fractions * offset, training_fractions * offset_draws[:, None]
 
     def _allow_for_drift(self, draws: FloatArray, rng: np.random.Generator) -> FloatArray:
         """Return draws of (1 - ε) × the explained samples' mix + ε × any mix (step 6)."""

@@ -6,9 +6,11 @@ which it allows for, and samples outside the training range that are too few to 
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.stats import betabinom
 
 from wineclass.core.categories import mask_categories
@@ -25,6 +27,7 @@ from wineclass.inference.fractions import (
     get_used_rows,
 )
 from wineclass.inference.label_shift import ClassMix, Interval, format_estimate
+from wineclass.inference.precision import estimate_precision
 from wineclass.inference.subsample import draw_subsample
 from wineclass.models.model import Model
 
@@ -145,13 +148,11 @@ def assess_representativeness(
     assert mix.drift.check is not None
     check, holdout, training = mix.drift.check, get_holdout(model), get_used_rows(model.data)
 
-    probabilities = model.apply_priors(mix.holdout.probabilities)
-    predicted = probabilities.argmax(axis=1)
-    accuracy, accuracy_interval = mix.estimate_precision(predicted, np.ones(len(predicted), bool))
-    is_clear = probabilities.max(axis=1) >= _find_clear_thresholds(model, results)[predicted]
+    accuracy, accuracy_interval = estimate_precision(mix, partial(_predict_classes, model, 0))
+    predict_clear = partial(_predict_classes, model, _find_clear_thresholds(model, results))
     precision = precision_interval = None
-    if is_clear.any():
-        precision, precision_interval = mix.estimate_precision(predicted, is_clear)
+    if predict_clear(mix.holdout.probabilities).any():
+        precision, precision_interval = estimate_precision(mix, predict_clear)
     weights = compute_mix_weights(holdout, mix)
     is_correct = model.apply_priors(holdout.probabilities).argmax(axis=1) == holdout.class_indices
 
@@ -177,6 +178,15 @@ def assess_representativeness(
         weights,
         missingness_warning if uses_missingness else "",
     )
+
+
+def _predict_classes(
+    model: Model, thresholds: FloatArray | float, probabilities: FloatArray
+) -> NDArray[np.bool_]:
+    """Return a mask of each row's likeliest class, if that class's threshold is reached."""
+    probabilities = model.apply_priors(probabilities)
+    is_likeliest = probabilities.argmax(axis=1)[:, None] == np.arange(len(model.classes))
+    return is_likeliest & (probabilities >= thresholds)
 
 
 def _find_clear_thresholds(model: Model, results: pd.DataFrame) -> FloatArray:

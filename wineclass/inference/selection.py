@@ -9,7 +9,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import ndtri
 
 from wineclass.core.exceptions import InputError, Option
 from wineclass.core.labels import get_class_index
@@ -24,16 +23,12 @@ from wineclass.inference.label_shift import (
     format_estimate,
     widen_interval,
 )
+from wineclass.inference.precision import estimate_foreign_fractions
 from wineclass.models.model import Model
 
 THRESHOLD_COUNT = 200  # steps of half a percentage point in completeness
 # More than for the fractions, because a chosen threshold tends to lie just above a contaminant.
 PSEUDO_COUNT = 1.5
-# Samples below this p-value of the batch check are flagged. With a class left out of the tables of
-# docs/batches.md, 0.1 left more selections below their interval, and 0.3 did no better.
-FLAG_LEVEL = 0.2
-# With a class left out of three real tables, the check flagged about half of its selected samples.
-DETECTION_RATE = 0.5
 
 _CURVES: WeakKeyDictionary[ClassMix, dict[int, pd.DataFrame]] = WeakKeyDictionary()
 
@@ -244,7 +239,9 @@ def compute_purity_curve(
     purity_low, purity_high = compute_interval(purity, purity_draws)
 
     # A foreign class gathers in the selection of the class that it resembles.
-    foreign, foreign_high = _estimate_foreign_fractions(mix, index, thresholds)
+    foreign, foreign_high = estimate_foreign_fractions(
+        mix, lambda probabilities: mix.compute_posteriors(probabilities)[:, [index]] >= thresholds
+    )
     purity = (1 - foreign) * purity
     unexplained = np.maximum(mix.drift.unexplained, foreign_high)
     purity_low, purity_high = widen_interval(purity_low, purity_high, unexplained)
@@ -274,37 +271,6 @@ def compute_purity_curve(
             "selected_fraction": selected_fractions,
         }
     )
-
-
-def _estimate_foreign_fractions(
-    mix: ClassMix, index: int, thresholds: FloatArray
-) -> tuple[FloatArray, FloatArray]:
-    """Return the unexplained fraction of each threshold's selection, and its upper limit.
-
-    The estimate is Storey's (2002): the excess of small p-values among the selected samples.
-    """
-    check = mix.drift.check
-    if check is None:
-        return np.zeros(len(thresholds)), np.zeros(len(thresholds))
-    checked = mix.samples.take(check.p_values.index)
-    is_flagged = check.p_values.to_numpy()[~checked.is_outlier] < FLAG_LEVEL
-    scores = mix.compute_posteriors(checked.probabilities)[~checked.is_outlier, index]
-    is_selected = scores[:, None] >= thresholds  # (n_inliers, n_thresholds)
-
-    # (2, n_thresholds): inside and outside the selection. One pseudo-sample keeps both defined.
-    is_member = np.stack([is_selected, ~is_selected])
-    sizes = is_member.sum(axis=1) + 1
-    rates = (is_flagged @ is_member.astype(float) + FLAG_LEVEL) / sizes
-    standard_errors = np.sqrt((rates * (1 - rates) / sizes).sum(axis=0))
-    # Drift that does not affect the classes raises the rate outside the selection as well.
-    expected_rates = np.maximum(FLAG_LEVEL, rates[1] - mix.drift.unexplained)
-    excess = (rates[0] - expected_rates).clip(0)
-    if not check.has_failed:
-        # A foreign class can be too small to fail the check, and still be half of one selection.
-        # The excess may also be chance, so it widens the interval and leaves the estimate.
-        return np.zeros(len(thresholds)), (excess / DETECTION_RATE).clip(max=1)
-    high = (excess + ndtri(0.95) * standard_errors) / DETECTION_RATE
-    return excess / (1 - FLAG_LEVEL), high.clip(max=1)
 
 
 def _sum_selected(
