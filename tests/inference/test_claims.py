@@ -58,6 +58,24 @@ def test_verify_false_rejection_rate(verifier, condition, alpha):
 
 
 @pytest.mark.slow
+@pytest.mark.slow
+@pytest.mark.parametrize("error", [0.3, 1.0, 4.0])
+def test_verify_false_rejection_rate_of_noisy_classes_of_unequal_spread(error):
+    """The wide class gives every feature long tails, and so an asinh scale."""
+    rng = np.random.default_rng(0)
+
+    def draw_rows(count, error=0.0):
+        is_wide = np.arange(count) % 3 == 0
+        spreads = np.hypot(np.where(is_wide, 1, 0.1), error)
+        X = pd.DataFrame(spreads[:, None] * rng.normal(size=(count, 20))).add_prefix("x")
+        errors = np.full(X.shape, error) if error else None
+        return wc.Dataset(X, np.where(is_wide, "wide", "tight"), errors)
+
+    verifier, samples = ClaimVerifier(draw_rows(300)), draw_rows(1500, error)
+    is_accepted = verifier.verify(samples, samples.y)["accepted"]
+    assert is_accepted.groupby(samples.labels).mean().min() > 0.92
+
+
 def test_verify_violated_limit_is_rejected(verifier):
     sample = wc.Dataset(OLIVE.X[:1].assign(a=15.0), limits=[[-1, 0, 0, 0]])
     assert not verifier.verify(sample, "olive")["accepted"].item()

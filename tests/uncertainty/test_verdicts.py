@@ -118,3 +118,30 @@ def test_assess_rejection_rate_of_noisy_long_tailed_samples():
         model = UncertaintyClassifier(ensemble=False).fit(X[train], y[train])
         is_rejected[test] = model.assess(samples[test], errors[test])["verdict"] == "none"
     assert 0.01 < is_rejected.mean() < 0.05
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("error", [0.1, 0.3, 1.0, 4.0])
+def test_assess_rejection_rate_of_a_noisy_diffuse_class_beside_a_tight_one(error):
+    rng = np.random.default_rng(0)
+
+    def draw_rows(count):
+        y = np.arange(count) % 3 == 0
+        return np.where(y, 1, 0.1)[:, None] * rng.normal(size=(count, 20)), y
+
+    model = UncertaintyClassifier(ensemble=False).fit(*draw_rows(300))
+    X, y = draw_rows(1500)
+    verdicts = model.assess(rng.normal(X, error), np.full(X.shape, error))["verdict"]
+    assert (verdicts == "none").groupby(y).mean().max() < 0.07
+
+
+@pytest.mark.slow
+def test_assess_rejects_outliers_if_few_groups_span_all_classes():
+    """Eight sites each supply all eight classes, so every class has eight specimens."""
+    rng = np.random.default_rng(0)
+    X, y = make_classes(rng, [32] * 8, 3 * np.arange(8), [1] * 8)
+    model = UncertaintyClassifier(ensemble=False).fit(X, y, groups=np.arange(len(y)) % 8)
+    genuine, _ = make_classes(rng, [100] * 8, 3 * np.arange(8), [1] * 8)
+    assert np.mean(model.assess(genuine)["verdict"] == "none") < 0.07
+    outliers = genuine + np.array([3, -3, 3, -3])  # 6 SD from the line of the class means
+    assert np.mean(model.assess(outliers)["verdict"] == "none") > 0.9

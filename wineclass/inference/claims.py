@@ -105,8 +105,9 @@ class ClaimVerifier:
                 f"largest in {data.name} has {self.specimen_counts.max()}. Replicates and "
                 "identical rows count once."
             )
+        is_control = get_control_mask(self.table.data)
         fitted = CrossValidatedModels(
-            self.table.training, get_control_mask(self.table.data), is_calibrating
+            self.table.training, is_control, is_calibrating, widen_classes=True
         )
         self._models = fitted.models
         scores = fitted.compute_held_out_scores()

@@ -21,6 +21,9 @@ MAX_TEMPORARY_SIZE = 500_000  # elements of a temporary array: 4 MB
 # ratio is 1.2 for an exponential distribution, and 2.5 for a lognormal one with σ = 1.15.
 LONG_TAIL_RATIO = 2.5
 MIN_TAIL_LEVELS = 30  # distinct values; with fewer, the 5% quantile is about the extreme value
+# The number of errors over which the slope of asinh is averaged. Noise exceeds 2 too often: with
+# errors of 7 class SDs in 20 features, 30% of genuine claims were then rejected, and 5% with 3.
+SLOPE_SPAN = 3
 NORMAL_IQR = 1.349  # the interquartile range of a standard normal distribution
 # Ranges below these fractions of the magnitude are rounding errors: a long sum in float64, or four
 # steps of float32, which can give few distinct values only.
@@ -222,12 +225,12 @@ class WithinClassScaler:
         """Return the errors of `_map_values`, with 0 where none is stated."""
         errors = np.minimum(np.fmax(errors / self._unit, 0), MISSING_VARIANCE)
         if (is_compressed := self._is_compressed).any():
-            # Half the change of asinh over two errors toward the origin, where it is steeper. It is
-            # continued linearly past the origin, so that a huge error stays huge.
+            # The error is scaled by the mean slope of asinh toward the origin, where it is steeper.
+            # It is continued linearly past the origin, so that a huge error stays huge.
             outer = np.abs(self._rescale(X)[:, is_compressed])
-            inner = outer - 2 * errors[:, is_compressed]
+            inner = outer - SLOPE_SPAN * errors[:, is_compressed]
             change = np.arcsinh(outer) - np.where(inner > 0, np.arcsinh(inner), inner)
-            errors[:, is_compressed] = np.fmax(change / 2, 0)
+            errors[:, is_compressed] = np.fmax(change / SLOPE_SPAN, 0)
         return errors
 
 

@@ -53,13 +53,22 @@ class Deviations(NamedTuple):
     squares: FloatArray  # r' P r
     counts: FloatArray  # n
     class_fractions: FloatArray  # tr(P Σ) / n: the part of the variance that is not stated error
-    degrees_of_freedom: FloatArray  # ν, raised by the stated errors, which are Gaussian
+    degrees_of_freedom: FloatArray  # ν / class_fractions, since the stated errors are Gaussian
     precision: Precision
 
     def compute_distance_scores(self) -> FloatArray:
         """Return the normal scores of the squared distances."""
         counts = np.maximum(self.counts, 1)
-        return _convert_to_scores(fdtrc(counts, self.degrees_of_freedom, self.squares / counts))
+        ratios = self.squares / counts
+        p_values = fdtrc(counts, self.degrees_of_freedom, ratios)
+        # Errors thin the shoulders, but not the far tail: a sample that lies w times as far out as
+        # is usual has a ratio of about f w + (1 − f), where f is its class fraction.
+        rows = (ratios > 1) & (self.class_fractions < 1)
+        fractions = self.class_fractions[rows]
+        class_ratios = 1 + (ratios[rows] - 1) / fractions  # w
+        class_tails = fdtrc(counts[rows], fractions * self.degrees_of_freedom[rows], class_ratios)
+        p_values[rows] = np.maximum(p_values[rows], class_tails)
+        return _convert_to_scores(p_values)
 
     def compute_conditional_residuals(self) -> FloatArray:
         """Return each value minus what the others predict, in SDs: (P r)_j / √P_jj."""
@@ -122,7 +131,7 @@ class ClassModel:
             trace = counts[rows] if is_exact else precision.compute_trace()  # tr(P Σ)
             fractions = np.clip(trace / np.maximum(counts[rows], 1), 1e-3, 1)
             # Gaussian errors thin the tail. ν / fraction² would match the variance, but it rejected
-            # 6.9% of noisy genuine samples on 18 real tables, where this rejects 3.0%.
+            # up to 8% of a table's noisy genuine samples on 18 real tables, and this rejects 5%.
             freedom = self.degrees_of_freedom / fractions
             yield (
                 rows,
@@ -188,7 +197,7 @@ class ClassSettings(NamedTuple):
 
     ridge: float = 1.0
     pooling: float = POOLINGS[0]
-    scale: float = 1.0
+    scale: FloatArray | float = 1.0  # or one for each class
     degrees_of_freedom: float = 1.0
     neighbor_scale: float = 1.0
     neighbor_degrees_of_freedom: float = 1.0
@@ -202,12 +211,12 @@ class ClassSettings(NamedTuple):
         return [
             replace(
                 model,
-                covariance=model.covariance.scale(self.scale),
+                covariance=model.covariance.scale(scale),
                 degrees_of_freedom=self.degrees_of_freedom,
                 neighbor_covariance=model.neighbor_covariance.scale(self.neighbor_scale),
                 neighbor_degrees_of_freedom=self.neighbor_degrees_of_freedom,
             )
-            for model in models
+            for model, scale in zip(models, np.broadcast_to(self.scale, len(models)), strict=True)
         ]
 
 
@@ -266,7 +275,8 @@ class CrossValidatedModels:
     """The class models of a training set, whose shrinkage, scales and tails fit its held-out rows.
 
     `is_control` marks the rows of the original table that were measured with the new batch.
-    Only its rows that `is_calibrating` marks are held out; by default, all are.
+    Only its rows that `is_calibrating` marks are held out; by default, all are. With
+    `widen_classes`, a class whose held-out rows need more than the shared scale gets its own.
 
     Attributes
     ----------
@@ -285,10 +295,11 @@ class CrossValidatedModels:
         training: TrainingSet,
         is_control: NDArray[np.bool_] | None = None,
         is_calibrating: NDArray[np.bool_] | None = None,
+        widen_classes: bool = False,
     ) -> None:
         self._folds = []
         # With fewer degrees of freedom, the held-out rows have set the features' units themselves.
-        freedom = len(np.unique(training.groups)) - len(training.class_slices)
+        freedom = np.sum(_count_specimens(training.classes, training.groups) - 1)
         can_calibrate = freedom >= MIN_SPECIMENS - 1 or is_calibrating is not None
         for rest, held_out in iter_training_folds(training, FOLD_COUNT) if can_calibrate else []:
             if is_calibrating is not None:
@@ -308,7 +319,7 @@ class CrossValidatedModels:
         if self._folds:
             shrinkage = self._choose_shrinkage()
             self.held_out = self._create_fold_models(*shrinkage)
-            self.settings = ClassSettings(*shrinkage, *self._fit_tails())
+            self.settings = self._fit_tails(ClassSettings(*shrinkage), widen_classes)
             for models in {id(part.models): part.models for part in self.held_out}.values():
                 models[:] = self.settings.apply_tails(models)
         self.models = self.settings.create_models(training)
@@ -355,18 +366,31 @@ class CrossValidatedModels:
         squares, counts, log_determinants = np.hstack(parts)
         return float(self.weights @ (log_determinants + counts * np.log(squares + 1e-12)))
 
-    def _fit_tails(self) -> tuple[float, float, float, float]:
-        """Return the scale and the degrees of freedom about the mean, then the nearest row."""
-        fits, one_class = [], np.zeros_like(self.classes)
-        for from_neighbor in False, True:
-            parts = [
-                measure_distances(models[k], rows.observed, from_neighbor)
-                for models, k, rows in self.held_out
-            ]
-            squares, counts, _ = np.hstack(parts)
-            fits.append(fit_student_t(squares, counts, one_class, self.weights, 1))
-        ([scale], freedom), ([neighbor_scale], neighbor_freedom) = fits
-        return scale, freedom, neighbor_scale, neighbor_freedom
+    def _measure_held_out(self, from_neighbor: bool) -> tuple[FloatArray, FloatArray]:
+        """Return r' P r and n of every held-out row, about its mean or its nearest row."""
+        parts = [
+            measure_distances(models[k], rows.observed, from_neighbor)
+            for models, k, rows in self.held_out
+        ]
+        squares, counts, _ = np.hstack(parts)
+        return squares, counts
+
+    def _fit_tails(self, settings: ClassSettings, widen_classes: bool) -> ClassSettings:
+        """Return the settings with the scales and the degrees of freedom of the held-out rows."""
+        one_class, class_count = np.zeros_like(self.classes), len(self.held_out[0].models)
+        distances = self._measure_held_out(from_neighbor=False)
+        [scale], freedom = fit_student_t(*distances, one_class, self.weights, 1)
+        if widen_classes:  # or a wide class's own scatter would be taken for its stated errors
+            own_scales, _ = fit_student_t(*distances, self.classes, self.weights, class_count)
+            scale = np.maximum(scale, own_scales)
+        distances = self._measure_held_out(from_neighbor=True)
+        [neighbor_scale], neighbor_freedom = fit_student_t(*distances, one_class, self.weights, 1)
+        return settings._replace(
+            scale=scale,
+            degrees_of_freedom=freedom,
+            neighbor_scale=neighbor_scale,
+            neighbor_degrees_of_freedom=neighbor_freedom,
+        )
 
 
 def measure_distances(
@@ -435,8 +459,13 @@ def compute_log_kernel(
 
 def _normalize_weights(classes: IndexArray, weights: FloatArray, groups: IndexArray) -> FloatArray:
     """Scale each class's weights so that they sum to its number of specimens."""
-    specimen_classes = np.unique(np.column_stack([classes, groups]), axis=0)[:, 0]
-    return weights * np.bincount(specimen_classes)[classes] / np.bincount(classes, weights)[classes]
+    counts = _count_specimens(classes, groups)
+    return weights * counts[classes] / np.bincount(classes, weights)[classes]
+
+
+def _count_specimens(classes: IndexArray, groups: IndexArray) -> IndexArray:
+    """Return each class's number of groups. A group, such as a site, may span several classes."""
+    return np.bincount(np.unique(np.column_stack([classes, groups]), axis=0)[:, 0])
 
 
 def _convert_to_scores(p_values: FloatArray) -> FloatArray:
