@@ -58,7 +58,6 @@ def test_verify_false_rejection_rate(verifier, condition, alpha):
 
 
 @pytest.mark.slow
-@pytest.mark.slow
 @pytest.mark.parametrize("error", [0.3, 1.0, 4.0])
 def test_verify_false_rejection_rate_of_noisy_classes_of_unequal_spread(error):
     """The wide class gives every feature long tails, and so an asinh scale."""
@@ -76,6 +75,7 @@ def test_verify_false_rejection_rate_of_noisy_classes_of_unequal_spread(error):
     assert is_accepted.groupby(samples.labels).mean().min() > 0.92
 
 
+@pytest.mark.slow
 def test_verify_violated_limit_is_rejected(verifier):
     sample = wc.Dataset(OLIVE.X[:1].assign(a=15.0), limits=[[-1, 0, 0, 0]])
     assert not verifier.verify(sample, "olive")["accepted"].item()

@@ -55,7 +55,8 @@ def estimate_precision(mix: ClassMix, predict: Selector) -> tuple[float, Interva
         # `unexplained` is a lower bound, and every prediction for a foreign sample is wrong.
         weights = mix.samples.weights[:, None] * predict(mix.samples.probabilities)
         inlier_fractions = weights[~mix.samples.is_outlier].sum(axis=0) / max(weights.sum(), _TINY)
-        foreign = float(inlier_fractions @ estimate_foreign_fractions(mix, predict)[1])
+        _, foreign_high = estimate_foreign_fractions(mix, predict)
+        foreign = min(mix.drift.unknown + float(inlier_fractions @ foreign_high), 1)
     widened_low, high = widen_interval(low, high, mix.drift.unexplained)
     low = np.minimum(widened_low, (1 - foreign) * low)
     return float(precision), (float(low), float(high))
