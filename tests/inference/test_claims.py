@@ -76,6 +76,21 @@ def test_verify_false_rejection_rate_of_noisy_classes_of_unequal_spread(error):
 
 
 @pytest.mark.slow
+def test_verify_false_rejection_rate_of_a_tight_class_with_missing_values():
+    rng = np.random.default_rng(0)
+
+    def draw_rows(count, missing_rate):
+        y = np.arange(count) % 3
+        X = y[:, None] + np.array([[0.15], [1], [2]])[y] * rng.normal(size=(count, 8))
+        X[rng.random(X.shape) < missing_rate] = np.nan
+        return wc.Dataset(pd.DataFrame(X).add_prefix("x"), y)
+
+    verifier, samples = ClaimVerifier(draw_rows(450, 0).keep_suspects()), draw_rows(1500, 0.5)
+    is_rejected = pd.Series(verifier.compute_p_values(samples, samples.y) <= 0.05)
+    assert is_rejected.groupby(samples.labels).mean().max() < 0.1
+
+
+@pytest.mark.slow
 def test_verify_violated_limit_is_rejected(verifier):
     sample = wc.Dataset(OLIVE.X[:1].assign(a=15.0), limits=[[-1, 0, 0, 0]])
     assert not verifier.verify(sample, "olive")["accepted"].item()

@@ -161,13 +161,16 @@ class ClassModel:
         adulterant that changes few of many features.
         """
         values, fractions = np.empty((len(samples.values), 3)), np.empty(len(samples.values))
+        feature_count = max(np.count_nonzero(~self.training.scaler.is_constant), 1)
         for rows, deviations in self.iter_neighbor_deviations(samples):
             values[rows, 1] = deviations.compute_distance_scores()
         for rows, deviations in self.iter_deviations(samples):
             values[rows, 0] = deviations.compute_distance_scores()
             values[rows, 2] = deviations.compute_feature_scores()
             values[rows[deviations.counts == 0]] = -np.inf
-            fractions[rows] = deviations.class_fractions
+            # A class that is tighter than its model scores below 0, in proportion to √n.
+            observed_fractions = np.minimum(deviations.counts / feature_count, 1)
+            fractions[rows] = deviations.class_fractions * np.sqrt(observed_fractions)
         return Scores(values, fractions)
 
     def _compute_residuals(

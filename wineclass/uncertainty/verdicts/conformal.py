@@ -29,7 +29,9 @@ class Scores(NamedTuple):
     """Statistics that are about standard normal for a genuine sample, and high for a false one."""
 
     values: FloatArray  # (n_samples, n_statistics); -inf where a sample has no value to test
-    class_fractions: FloatArray  # (n_samples,), of the variance; the rest is the stated errors
+    # (n_samples,): how far a class's own mean and spread of the scores apply. It is 1 for an exact
+    # and complete sample, and falls with its stated errors and missing values.
+    class_fractions: FloatArray
 
     def select(self, count: int) -> Scores:
         """Return the first `count` statistics."""
