@@ -82,6 +82,10 @@ def test_outlier_names_values_out_of_range(user):
         summary = user.edit_sample(name, value=value).summary
     assert summary.sentence.startswith("Outlier")
     assert "Alcohol is 30 (training range: 11" in summary.note
+    user.edit_sample("Alcohol", value=30, limit=1)
+    summary = user.edit_sample("Proline", value=90_000, limit=-1).summary
+    assert "Alcohol is >30 (training range: 11" in summary.note
+    assert "Proline" not in summary.note
 
 
 @pytest.mark.slow

@@ -244,13 +244,13 @@ class Advice(NamedTuple):
     tooltip: str = ""
 
 
-def format_advice(explanation: Any, values: pd.Series, training_values: pd.DataFrame) -> Advice:
+def format_advice(explanation: Any, sample: Dataset, training_values: pd.DataFrame) -> Advice:
     """Return the typicality, and what to check or measure next."""
     typicality = f"The typicality (p-value) is {format_p_value(explanation.typicality)}."
     if explanation.slip is not None:
         return Advice(f"{typicality} {explanation.slip} is a suspect value: check it.")
     if explanation.verdict == "none":
-        return Advice(f"{typicality} {_format_out_of_range(values, training_values)}")
+        return Advice(f"{typicality} {_format_out_of_range(sample, training_values)}")
     if explanation.remeasure is None:
         return Advice(f"{typicality} No new measurement is likely to change the predicted class.")
     # The gain is the expected fall in the entropy of the class. It is only approximate.
@@ -262,13 +262,16 @@ def format_advice(explanation: Any, values: pd.Series, training_values: pd.DataF
     )
 
 
-def _format_out_of_range(values: pd.Series, training_values: pd.DataFrame) -> str:
-    low, high = training_values.min(), training_values.max()
-    excess = np.maximum(low - values, values - high) / (high - low)
-    phrases = [
-        f"{name} is {values[name]:.3g} (training range: {low[name]:.3g} to {high[name]:.3g})"
-        for name in excess[excess > 0].nlargest(2).index
-    ]
+def _format_out_of_range(sample: Dataset, training_values: pd.DataFrame) -> str:
+    values, low, high = sample.X.iloc[0], training_values.min(), training_values.max()
+    limits = pd.Series(0, values.index) if sample.limits is None else sample.limits.iloc[0]
+    # A value below an upper limit may be in the range, however high that limit is.
+    below, above = (low - values).where(limits <= 0, 0), (values - high).where(limits >= 0, 0)
+    excess = np.maximum(below, above) / (high - low)
+    phrases = []
+    for name in excess[excess > 0].nlargest(2).index:
+        value = format_limit(values[name], limits[name]) if limits[name] else f"{values[name]:.3g}"
+        phrases.append(f"{name} is {value} (training range: {low[name]:.3g} to {high[name]:.3g})")
     if not phrases:
         return "Each value is within the training range, but their combination is unusual."
     return f"{', '.join(phrases)}."

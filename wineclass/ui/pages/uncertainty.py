@@ -109,7 +109,7 @@ class UncertaintyView(ClassifierView):
         recorded = _explain_draft(state, draft_sample)
         model, sample, explanation = (result.value for result in recorded)
         explanation = _apply_listed_verdict(state, draft_sample, model, explanation)
-        advice = format_advice(explanation, raw_sample.numeric.X.iloc[0], _get_raw_values(model))
+        advice = format_advice(explanation, raw_sample.numeric, _get_raw_values(model))
         notes = _name_sample(state, draft_sample), format_alternatives(explanation), advice.text
         note = " ".join(filter(None, notes))
         probabilities = {"probability": explanation.probabilities}
