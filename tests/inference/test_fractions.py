@@ -138,6 +138,23 @@ def test_drift_never_narrows_the_interval_of_a_fraction(mix):
 
 
 @pytest.mark.slow
+def test_class_mix_interval_survives_controls_that_are_unusual_by_chance():
+    """Nothing has drifted, but all 20 controls lie one SD toward the second class."""
+    rng = np.random.default_rng(0)
+
+    def draw_probabilities(labels, shifts=0):
+        log_odds = SEPARATION * rng.normal(SEPARATION * (labels - 0.5) + shifts)
+        return softmax(np.outer(log_odds, [0, 1]), axis=1)
+
+    labels, is_control = np.arange(620) % 2, np.arange(620) < 20
+    probabilities = draw_probabilities(labels, is_control)
+    rows = Holdout(probabilities, labels, np.ones(620), np.arange(620), is_control)
+    samples = Predictions(draw_probabilities(labels), np.arange(620), np.zeros(620, bool))
+    fraction, low, high = ClassMix([0, 1], rows, samples).fractions.loc[1]
+    assert low < fraction < 0.4 < 0.5 < high
+
+
+@pytest.mark.slow
 def test_class_mix_uninformative_model_gives_wide_intervals(samples):
     model = wc.fit_model(wc.Method("majority_class"), make_catalogue(200, 0.5))
     _, low, high = wc.estimate_class_fractions(model, samples).loc["QSO"]

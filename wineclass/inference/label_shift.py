@@ -114,7 +114,8 @@ class ClassMix:
         self._counts = _compute_effective_counts(holdout, drift.from_training)
         self._coefficients = _fit_calibration(holdout, self._counts)
         rng = np.random.default_rng(len(classes))  # lower seeds belong to the classes
-        self.known_fractions, draws = self._solve_moments(rng)
+        has_controls = bool(holdout.is_control.any())
+        self.known_fractions, draws = self._solve_moments(rng, has_controls)
         if uncorrected is not None:
             relative_errors = rng.normal(0, NOISE_CORRECTION_ERROR, (DRAW_COUNT, 1))
             draws = (draws + relative_errors * (self.known_fractions - uncorrected)).clip(0)
@@ -123,7 +124,9 @@ class ClassMix:
 
         priors = self.draws.mean(axis=0) + _PROBABILITY_FLOOR
         self.priors = dict(zip(self.classes, (priors / priors.sum()).tolist(), strict=True))
-        self.fractions = self._tabulate_fractions(draws, rng)
+        # A few controls can also suggest a shared drift that is not there.
+        unshifted_draws = [self._solve_moments(rng, False)[1]] if has_controls else []
+        self.fractions = self._tabulate_fractions([draws, *unshifted_draws], rng)
         predicted = (samples.probabilities * prior_ratios).argmax(axis=1)
         predicted_fractions = np.bincount(
             predicted, samples.weights * ~samples.is_outlier, len(classes)
@@ -212,7 +215,9 @@ class ClassMix:
         counts = np.maximum(np.rint(fractions * self.samples.specimen_count), 1).astype(int)
         return np.random.default_rng(0).binomial(counts, rate_draws.clip(0, 1)) / counts
 
-    def _solve_moments(self, rng: np.random.Generator) -> tuple[FloatArray, FloatArray]:
+    def _solve_moments(
+        self, rng: np.random.Generator, has_shared_drift: bool
+    ) -> tuple[FloatArray, FloatArray]:
         """Return the fractions among the known classes, and their draws (steps 3 to 5)."""
         probabilities, specimens, is_outlier = self.samples
         class_count, weights = len(self.classes), self.samples.weights
@@ -229,7 +234,7 @@ class ClassMix:
         priors = (1 - _UNIFORM_WEIGHT) * priors + _UNIFORM_WEIGHT / class_count
         held_out = self.compute_posteriors(self.holdout.probabilities, priors)
         class_means, class_draws = self.compute_class_means(held_out, np.eye(class_count))
-        if self.holdout.is_control.any():
+        if has_shared_drift:
             offsets, offset_draws = self.estimate_shared_drift(held_out, rng)
             class_means, class_draws = class_means + offsets, class_draws + offset_draws
         posteriors = self.compute_posteriors(probabilities, priors)
@@ -261,16 +266,17 @@ class ClassMix:
         return (1 - unexplained) * explained + unexplained * any_mixes
 
     def _tabulate_fractions(
-        self, sampling_draws: FloatArray, rng: np.random.Generator
+        self, sampling_draws: list[FloatArray], rng: np.random.Generator
     ) -> pd.DataFrame:
-        """Return `fractions`. `sampling_draws` are the draws before the allowance for drift."""
+        """Return `fractions`. `sampling_draws` are sets of draws without an allowance for drift."""
         unknown, names = self.drift.unknown, self.classes
         fractions = (1 - unknown) * self.known_fractions
         # A random mix is never pure, so alone it would exclude 0 and 1. Drift may also be harmless,
         # so the interval includes the one without it.
         low, high = compute_interval(fractions, self.draws)
-        sampling_low, sampling_high = compute_interval(fractions, (1 - unknown) * sampling_draws)
-        low, high = np.minimum(low, sampling_low), np.maximum(high, sampling_high)
+        for draws in sampling_draws:
+            sampling_low, sampling_high = compute_interval(fractions, (1 - unknown) * draws)
+            low, high = np.minimum(low, sampling_low), np.maximum(high, sampling_high)
         # No finite batch excludes a fraction below that of one specimen's pseudo-count.
         resolution = PSEUDO_COUNT / (self.samples.specimen_count + 1)
         rows = np.column_stack([fractions, low.clip(max=1 - resolution), high.clip(min=resolution)])

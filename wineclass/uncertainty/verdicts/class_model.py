@@ -161,7 +161,7 @@ class ClassModel:
         adulterant that changes few of many features.
         """
         values, fractions = np.empty((len(samples.values), 3)), np.empty(len(samples.values))
-        feature_count = max(np.count_nonzero(~self.training.scaler.is_constant), 1)
+        feature_count = max(int(np.sum(~self.training.scaler.is_constant)), 1)
         for rows, deviations in self.iter_neighbor_deviations(samples):
             values[rows, 1] = deviations.compute_distance_scores()
         for rows, deviations in self.iter_deviations(samples):
