@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import eigh
 
+from wineclass.core.specimens import count_specimens
 from wineclass.core.validation import FloatArray, IndexArray
 
 # Wider tables keep this many principal directions, so that an inverse costs d × 64² and not d³.
@@ -87,7 +88,7 @@ class ClassScatter:
         weights = np.ones(n_rows) if weights is None else weights
         groups = np.arange(n_rows) if groups is None else groups
         members = [np.flatnonzero(classes == k) for k in range(classes.max() + 1)]
-        self._specimen_counts = counts = np.array([len(np.unique(groups[m])) for m in members])
+        self._specimen_counts = counts = count_specimens(classes, groups, len(members))
         # The pooled covariance is Σ_k π_k S_k, with π_k ∝ n_k − 1.
         degrees_of_freedom = np.maximum(counts - 1, 1e-9)
         self._pooling_weights = degrees_of_freedom / degrees_of_freedom.sum()

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from wineclass.core.exceptions import InputError
+from wineclass.core.specimens import count_specimens
 from wineclass.core.text import join_truncated
 from wineclass.core.validation import check_count
 from wineclass.data.dataset import Dataset
@@ -51,7 +52,7 @@ class Plan:
                 f"{data.name} needs samples of at least two classes for a comparison: "
                 "check which columns hold the labels and the ids."
             )
-        self.class_sizes = pd.Series(groups).groupby(self.class_indices).nunique().to_numpy()
+        self.class_sizes = count_specimens(self.class_indices, groups, len(self.classes))
         self.methods = _name_methods(methods)
         self.requested_folds = check_count("folds", folds, minimum=2)
         self.folds = min(self.requested_folds, self.sample_count)

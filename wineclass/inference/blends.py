@@ -84,7 +84,7 @@ class BlendFits(NamedTuple):
     standard_errors: FloatArray  # of the positions
     log_likelihoods: FloatArray  # -inf for the claimed class itself
     residual_scores: FloatArray  # of the distance from the blend; standard normal if it fits
-    class_fractions: FloatArray  # see `Scores`
+    class_fractions: FloatArray  # see `Deviations`
 
 
 class BlendModel:

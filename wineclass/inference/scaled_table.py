@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from wineclass.core.specimens import count_specimens
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.data.dataset import Dataset
 from wineclass.data.folds import encode_class_indices, get_group_indices
@@ -47,7 +48,7 @@ class ScaledTable:
     def count_specimens(self, is_counted: NDArray[np.bool_]) -> IndexArray:
         """Return each class's number of specimens among the marked rows of `data`."""
         rows, mask = self.training, is_counted[self.training.table_indices]
-        return np.array([len(set(rows.groups[part][mask[part]])) for part in rows.class_slices])
+        return count_specimens(rows.classes[mask], rows.groups[mask], len(rows.class_slices))
 
     def scale(self, samples: Dataset) -> ScaledSamples:
         """Return samples with the table's steps replayed, preprocessed and scaled."""

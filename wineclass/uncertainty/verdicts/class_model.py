@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import fdtrc, fdtri, ndtri
 
 from wineclass.core.covariance import ClassScatter, Covariance
+from wineclass.core.specimens import count_specimens
 from wineclass.core.validation import FloatArray, IndexArray
 from wineclass.uncertainty.measurement.precision import Precision, iter_precisions
 from wineclass.uncertainty.measurement.samples import MISSING_VARIANCE, ScaledSamples
@@ -131,7 +132,7 @@ class ClassModel:
             trace = counts[rows] if is_exact else precision.compute_trace()  # tr(P Σ)
             fractions = np.clip(trace / np.maximum(counts[rows], 1), 1e-3, 1)
             # Gaussian errors thin the tail. ν / fraction² would match the variance, but it rejected
-            # up to 8% of a table's noisy genuine samples on 18 real tables, and this rejects 5%.
+            # up to 8% of a real table's noisy genuine samples, 3 points more than this.
             freedom = self.degrees_of_freedom / fractions
             yield (
                 rows,
@@ -302,7 +303,8 @@ class CrossValidatedModels:
     ) -> None:
         self._folds = []
         # With fewer degrees of freedom, the held-out rows have set the features' units themselves.
-        freedom = np.sum(_count_specimens(training.classes, training.groups) - 1)
+        class_count = len(training.class_slices)
+        freedom = np.sum(count_specimens(training.classes, training.groups, class_count) - 1)
         can_calibrate = freedom >= MIN_SPECIMENS - 1 or is_calibrating is not None
         for rest, held_out in iter_training_folds(training, FOLD_COUNT) if can_calibrate else []:
             if is_calibrating is not None:
@@ -365,29 +367,21 @@ class CrossValidatedModels:
         This is Tyler's (1987) likelihood of the residuals' directions, so outliers do not sway it.
         """
         held_out = self._create_fold_models(ridge, pooling)
-        parts = [measure_distances(models[k], rows.observed) for models, k, rows in held_out]
-        squares, counts, log_determinants = np.hstack(parts)
+        squares, counts, log_determinants = _measure_held_out(held_out)
         return float(self.weights @ (log_determinants + counts * np.log(squares + 1e-12)))
-
-    def _measure_held_out(self, from_neighbor: bool) -> tuple[FloatArray, FloatArray]:
-        """Return r' P r and n of every held-out row, about its mean or its nearest row."""
-        parts = [
-            measure_distances(models[k], rows.observed, from_neighbor)
-            for models, k, rows in self.held_out
-        ]
-        squares, counts, _ = np.hstack(parts)
-        return squares, counts
 
     def _fit_tails(self, settings: ClassSettings, widen_classes: bool) -> ClassSettings:
         """Return the settings with the scales and the degrees of freedom of the held-out rows."""
         one_class, class_count = np.zeros_like(self.classes), len(self.held_out[0].models)
-        distances = self._measure_held_out(from_neighbor=False)
-        [scale], freedom = fit_student_t(*distances, one_class, self.weights, 1)
+        squares, counts, _ = _measure_held_out(self.held_out)
+        [scale], freedom = fit_student_t(squares, counts, one_class, self.weights, 1)
         if widen_classes:  # or a wide class's own scatter would be taken for its stated errors
-            own_scales, _ = fit_student_t(*distances, self.classes, self.weights, class_count)
+            own_scales, _ = fit_student_t(squares, counts, self.classes, self.weights, class_count)
             scale = np.maximum(scale, own_scales)
-        distances = self._measure_held_out(from_neighbor=True)
-        [neighbor_scale], neighbor_freedom = fit_student_t(*distances, one_class, self.weights, 1)
+        squares, counts, _ = _measure_held_out(self.held_out, from_neighbor=True)
+        [neighbor_scale], neighbor_freedom = fit_student_t(
+            squares, counts, one_class, self.weights, 1
+        )
         return settings._replace(
             scale=scale,
             degrees_of_freedom=freedom,
@@ -406,6 +400,13 @@ def measure_distances(
         result[:2, rows] = deviations.squares, deviations.counts
         result[2, rows] = deviations.precision.log_determinant
     return result
+
+
+def _measure_held_out(held_out: list[HeldOutRows], from_neighbor: bool = False) -> FloatArray:
+    """Return `measure_distances` of every held-out row, each from the model of its class."""
+    return np.hstack(
+        [measure_distances(models[k], rows.observed, from_neighbor) for models, k, rows in held_out]
+    )
 
 
 def fit_student_t(
@@ -462,13 +463,8 @@ def compute_log_kernel(
 
 def _normalize_weights(classes: IndexArray, weights: FloatArray, groups: IndexArray) -> FloatArray:
     """Scale each class's weights so that they sum to its number of specimens."""
-    counts = _count_specimens(classes, groups)
+    counts = count_specimens(classes, groups, int(classes.max(initial=0)) + 1)
     return weights * counts[classes] / np.bincount(classes, weights)[classes]
-
-
-def _count_specimens(classes: IndexArray, groups: IndexArray) -> IndexArray:
-    """Return each class's number of groups. A group, such as a site, may span several classes."""
-    return np.bincount(np.unique(np.column_stack([classes, groups]), axis=0)[:, 0])
 
 
 def _convert_to_scores(p_values: FloatArray) -> FloatArray:
